@@ -1,1 +1,52 @@
-fn main() {}
+//! `shrike-bench` measures the throughput and latency of Shrike and other search servers.
+//!
+//! [`corpus`] and [`query`] make the work, and [`engine`] puts it in each server's terms. [`load`]
+//! sends it. [`race`] takes servers through a whole measurement, [`library`] does the same for
+//! indexes in process, and [`report`] judges and prints the results.
+
+mod commands;
+mod corpus;
+mod engine;
+mod host;
+mod http;
+mod library;
+mod load;
+mod query;
+mod race;
+mod report;
+mod words;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Measures the throughput and latency of Shrike and other search servers
+#[derive(Parser)]
+#[command(version, after_help = "Each command's --help has its method and examples.")]
+enum Command {
+    Run(commands::Run),
+    Load(commands::Load),
+    Corpus(commands::BuildCorpus),
+    Queries(commands::PrintQueries),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run(command) => command.execute(),
+        Command::Load(command) => command.execute(),
+        Command::Corpus(command) => command.execute(),
+        Command::Queries(command) => command.execute(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("shrike-bench: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[test]
+fn the_command_line_is_consistent() {
+    <Command as clap::CommandFactory>::command().debug_assert();
+}

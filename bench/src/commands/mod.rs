@@ -1,0 +1,90 @@
+//! The commands, and the flags that they share.
+
+mod corpus;
+mod load;
+mod queries;
+mod run;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::corpus::{Corpus, FieldNames, debian};
+use crate::query::{self, Class, Workload};
+
+pub use corpus::BuildCorpus;
+pub use load::Load;
+pub use queries::PrintQueries;
+pub use run::Run;
+
+const WORK_DIR: &str = "target/bench";
+const CORPUS_FILE: &str = "corpus.jsonl";
+const CLASSES: &str = "term,and,or,phrase,facet,browse";
+
+/// The documents, and how queries are drawn from them.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Documents and queries")]
+struct Work {
+    /// A JSON Lines file of documents [default: the standard corpus, built on first use]
+    #[arg(long, value_name = "FILE")]
+    corpus: Option<PathBuf>,
+    /// Use only the first N documents
+    #[arg(long, value_name = "N")]
+    documents: Option<NonZeroUsize>,
+    /// Queries to draw for each class
+    #[arg(long, value_name = "N", default_value = "20000")]
+    queries: NonZeroUsize,
+    /// Repeats an earlier run's queries [default: random, and printed]
+    #[arg(long, value_name = "N", default_value_t = u64::from(fastrand::u32(..)), hide_default_value = true)]
+    seed: u64,
+    /// Holds the standard corpus, scratch data and results
+    #[arg(long, value_name = "DIR", default_value = WORK_DIR)]
+    work_dir: PathBuf,
+    #[command(flatten)]
+    fields: FieldNames,
+}
+
+impl Work {
+    fn corpus_path(&self) -> PathBuf {
+        self.corpus.clone().unwrap_or_else(|| self.work_dir.join(CORPUS_FILE))
+    }
+
+    fn read_corpus(&self) -> Result<Corpus> {
+        let path = self.corpus_path();
+        if self.corpus.is_none() && !path.exists() {
+            debian::build(&self.work_dir, &path, debian::STANDARD_SEED, false)?;
+        }
+        Corpus::read(&path, &self.fields, self.documents.map_or(usize::MAX, usize::from))
+    }
+
+    /// Draws each class that the corpus can serve, and says why it skips any other.
+    fn draw(&self, corpus: &Corpus, classes: &[Class]) -> Result<Vec<Workload>> {
+        eprintln!("{} documents; drawing queries with seed {}", corpus.documents.len(), self.seed);
+        let mut workloads = Vec::new();
+        for (index, &class) in classes.iter().enumerate() {
+            if classes[..index].contains(&class) {
+                continue;
+            }
+            match query::draw(corpus, class, self.queries.get(), self.seed) {
+                Ok(workload) => workloads.push(workload),
+                Err(reason) => eprintln!("skipping the {class} class: {reason}"),
+            }
+        }
+        ensure!(!workloads.is_empty(), "the corpus can serve none of the chosen classes");
+        Ok(workloads)
+    }
+}
+
+/// Parses a number of seconds, up to a day.
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds from 0 to 86400, such as 2.5")
+}
+
+fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or("a measurement needs more than 0 seconds")
+}

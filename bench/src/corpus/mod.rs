@@ -1,0 +1,101 @@
+//! The documents that every engine is given.
+//!
+//! [`debian`] builds the standard corpus as a JSON Lines file. [`Corpus::read`] reads that file
+//! or any other, and works out from the values what schema the engines need.
+
+pub mod debian;
+mod passages;
+mod read;
+
+/// The names of the fields that queries use.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Fields of the corpus")]
+pub struct FieldNames {
+    /// The string field that every text query searches
+    #[arg(long, value_name = "NAME", default_value = "body")]
+    pub text_field: String,
+    /// A second string field, indexed too and searched by the instant class
+    #[arg(long, value_name = "NAME", default_value = "title")]
+    pub title_field: String,
+    /// String fields to count by; the browse class filters on the first and counts by the last
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "source,section")]
+    pub facet_fields: Vec<String>,
+    /// The numeric field that the facet and browse classes filter and sort on
+    #[arg(long, value_name = "NAME", default_value = "words")]
+    pub number_field: String,
+}
+
+/// The type of an indexed field's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ValueType {
+    String,
+    StringArray,
+    // Each number type holds the values of those before it.
+    Int32,
+    Int64,
+    Float,
+}
+
+/// A field that the engines index.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub name: String,
+    pub value_type: ValueType,
+    /// Whether some documents lack it.
+    pub optional: bool,
+}
+
+/// Those of the named fields that the corpus has.
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    pub text: Option<Field>,
+    pub title: Option<Field>,
+    pub facets: Vec<Field>,
+    pub number: Option<Field>,
+}
+
+impl Schema {
+    /// The full-text fields, most important first.
+    pub fn searchable(&self) -> impl Iterator<Item = &Field> {
+        self.title.iter().chain(&self.text)
+    }
+}
+
+/// One document, with the values that queries are drawn from.
+#[derive(Debug)]
+pub struct Document {
+    pub id: String,
+    /// The whole document on one line, `id` included.
+    pub json: String,
+    /// Empty if the document lacks the text field.
+    pub text: String,
+    /// A value of the schema's first facet field.
+    pub category: Option<String>,
+    pub number: Option<f64>,
+}
+
+/// Documents held in memory, so that no measurement waits for the file.
+#[derive(Debug)]
+pub struct Corpus {
+    pub schema: Schema,
+    pub documents: Vec<Document>,
+}
+
+impl Corpus {
+    /// The size as JSON Lines.
+    pub fn bytes(&self) -> u64 {
+        self.documents.iter().map(|document| document.json.len() as u64 + 1).sum()
+    }
+
+    /// Parses `lines` with the standard field names.
+    #[cfg(test)]
+    pub fn of(lines: &str) -> anyhow::Result<Self> {
+        let names = FieldNames {
+            text_field: "body".into(),
+            title_field: "title".into(),
+            facet_fields: vec!["source".into(), "section".into()],
+            number_field: "words".into(),
+        };
+        Self::parse(lines.as_bytes(), &names, usize::MAX)
+    }
+}

@@ -1,0 +1,150 @@
+//! Meilisearch. It has no `or`, does not rank by BM25, and counts no further than 1,000.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use super::{Answer, Engine, Launch, length, wait_until};
+use crate::corpus::{Corpus, Document, Field};
+use crate::host::Scratch;
+use crate::http::{Client, Request, part};
+use crate::query::{FACET_VALUES, Filter, HITS, Matching, Query};
+
+/// Meilisearch allows few characters in a key, so documents get their position as one.
+const PRIMARY_KEY: &str = "_n";
+
+/// Keeps its default ranking rules and its cap on counting.
+pub struct Meilisearch {
+    pub index: String,
+}
+
+/// Writes are queued as tasks. Waits for all of the index's, and fails if one did.
+fn finish_tasks(client: &Client, index: &str) -> Result<()> {
+    let tasks = |statuses| {
+        client.get::<Vec<Value>>(&format!("/tasks?indexUids={index}&statuses={statuses}&limit=1"), "/results")
+    };
+    wait_until("the task queue to empty", || Ok(tasks("enqueued,processing")?.is_empty()))?;
+    match tasks("failed")?.first() {
+        Some(task) => bail!("a task failed: {}", task["error"]["message"]),
+        None => Ok(()),
+    }
+}
+
+fn filter(filter: &Filter) -> String {
+    let quote = |text: &str| format!("\"{}\"", text.replace('"', "\\\""));
+    match filter {
+        Filter::Equals { field, value } => format!("{} = {}", quote(field), quote(value)),
+        Filter::AtLeast { field, bound } => format!("{} >= {bound}", quote(field)),
+        Filter::AtMost { field, bound } => format!("{} <= {bound}", quote(field)),
+    }
+}
+
+fn names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Vec<&'a str> {
+    fields.into_iter().map(|field| field.name.as_str()).collect()
+}
+
+impl Engine for Meilisearch {
+    fn command(&self, launch: &Launch) -> Result<Command> {
+        let mut command = Command::new(launch.scratch.within_reach(launch.program, "meilisearch")?);
+        command.arg("--db-path").arg(launch.data);
+        command.args(["--http-addr", &format!("127.0.0.1:{}", launch.port)]);
+        // The default level logs every request.
+        command.args(["--no-analytics", "--log-level", "WARN", "--http-payload-size-limit", "4GB"]);
+        // By default it indexes on half of the cores, to keep the rest for searches.
+        command.args(["--max-indexing-threads", &crate::host::cores().to_string()]);
+        Scratch::run_as_peer(&mut command, launch.home)?;
+        Ok(command)
+    }
+
+    fn authorization(&self, api_key: &str) -> Option<(String, String)> {
+        Some(("Authorization".into(), format!("Bearer {api_key}")))
+    }
+
+    fn version(&self, client: &Client) -> Result<String> {
+        client.get("/version", "/pkgVersion")
+    }
+
+    /// Settings go first: changing them later would index everything again.
+    fn create(&self, client: &Client, corpus: &Corpus) -> Result<()> {
+        let schema = &corpus.schema;
+        client.text(&Request::json(
+            "POST",
+            "/indexes",
+            &json!({"uid": self.index, "primaryKey": PRIMARY_KEY}),
+        ))?;
+        // An index that exists already must keep its settings.
+        finish_tasks(client, &self.index)?;
+        let settings = json!({
+            "searchableAttributes": names(schema.searchable()),
+            "filterableAttributes": names(schema.facets.iter().chain(&schema.number)),
+            "sortableAttributes": names(&schema.number),
+            "faceting": {"maxValuesPerFacet": FACET_VALUES},
+        });
+        client.text(&Request::json("PATCH", format!("/indexes/{}/settings", self.index), &settings))?;
+        finish_tasks(client, &self.index)
+    }
+
+    fn batch(&self, first: usize, documents: &[Document]) -> Request {
+        let mut body = String::new();
+        for (document, position) in documents.iter().zip(first..) {
+            let _ = writeln!(body, "{{\"{PRIMARY_KEY}\":{position},{}", &document.json[1..]);
+        }
+        Request::lines(format!("/indexes/{}/documents", self.index), body)
+    }
+
+    /// The reply only names a task, whose failure `finish_import` reports.
+    fn check_batch(&self, _reply: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Every batch was queued without waiting, which lets Meilisearch index many at once.
+    fn finish_import(&self, client: &Client) -> Result<()> {
+        finish_tasks(client, &self.index)
+    }
+
+    fn settle(&self, _client: &Client, _home: Option<&Path>) -> Result<()> {
+        Ok(())
+    }
+
+    fn document_count(&self, client: &Client) -> Result<u64> {
+        client.get(&format!("/indexes/{}/stats", self.index), "/numberOfDocuments")
+    }
+
+    fn search(&self, query: &Query) -> Option<Request> {
+        let mut body = json!({"limit": HITS});
+        if let Some(text) = &query.text {
+            body["q"] = match text.matching {
+                Matching::Any => return None,
+                // Quotes are the only way to turn typos and prefixes off for one query.
+                Matching::All => format!("\"{}\"", text.words.join("\" \"")),
+                Matching::Phrase => format!("\"{}\"", text.words.join(" ")),
+                Matching::Instant => text.words.join(" "),
+            }
+            .into();
+            if text.matching == Matching::Instant {
+                body["attributesToHighlight"] = json!(text.fields);
+            } else {
+                body["attributesToSearchOn"] = json!(text.fields);
+                body["matchingStrategy"] = "all".into();
+            }
+        }
+        if !query.filters.is_empty() {
+            body["filter"] = query.filters.iter().map(filter).collect();
+        }
+        if let Some(field) = &query.sort_descending {
+            body["sort"] = json!([format!("{field}:desc")]);
+        }
+        if !query.facets.is_empty() {
+            body["facets"] = json!(query.facets);
+        }
+        Some(Request::json("POST", format!("/indexes/{}/search", self.index), &body))
+    }
+
+    fn answer(&self, reply: &Value) -> Result<Answer> {
+        let found = part(reply, "/estimatedTotalHits")?;
+        Ok(Answer { found, hits: length(reply, "/hits"), facets: length(reply, "/facetDistribution") })
+    }
+}

@@ -1,0 +1,226 @@
+//! The search servers, behind one trait.
+//!
+//! Each is set up as its makers advise for this work. Where a choice would favour one side, the
+//! peer gets the benefit.
+
+mod import;
+mod meilisearch;
+mod opensearch;
+mod shrike;
+mod typesense;
+
+use std::fmt;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::corpus::{Corpus, Document};
+use crate::host::Scratch;
+use crate::http::{Client, Request};
+use crate::query::Query;
+
+pub use import::import;
+
+/// The longest wait for a server to index or merge.
+const BACKGROUND_WORK_TIMEOUT: Duration = Duration::from_secs(3_600);
+
+/// Which server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[value(rename_all = "lower")]
+pub enum Kind {
+    Shrike,
+    OpenSearch,
+    Meilisearch,
+    Typesense,
+}
+
+impl Kind {
+    /// The engine, aimed at `collection`.
+    pub fn engine(self, collection: &str) -> Box<dyn Engine> {
+        let collection = collection.to_owned();
+        match self {
+            Self::Shrike => Box::new(shrike::Shrike(typesense::Typesense { collection })),
+            Self::OpenSearch => Box::new(opensearch::OpenSearch { index: collection }),
+            Self::Meilisearch => Box::new(meilisearch::Meilisearch { index: collection }),
+            Self::Typesense => Box::new(typesense::Typesense { collection }),
+        }
+    }
+
+    /// The name in flags and file names.
+    pub fn slug(self) -> String {
+        self.to_string().to_lowercase()
+    }
+
+    /// Whether it cuts and matches words as Shrike does, so that their counts must agree.
+    pub fn counts_exactly(self) -> bool {
+        matches!(self, Self::Shrike | Self::OpenSearch)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+/// How to start a server.
+pub struct Launch<'a> {
+    /// Absolute, with links resolved.
+    pub program: &'a Path,
+    pub scratch: &'a Scratch,
+    /// The server's own folder, for configuration and logs.
+    pub home: &'a Path,
+    /// The folder under `home` whose size is reported.
+    pub data: &'a Path,
+    pub port: u16,
+    /// For a server that insists on a cluster port.
+    pub cluster_port: u16,
+    pub api_key: &'a str,
+}
+
+/// The size of a search reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub found: u64,
+    pub hits: usize,
+    /// How many fields were counted by.
+    pub facets: usize,
+}
+
+/// What the bench needs to know about a server.
+pub trait Engine: Sync {
+    /// Writes any configuration, and returns a command that serves on 127.0.0.1 until SIGTERM.
+    fn command(&self, launch: &Launch) -> Result<Command>;
+
+    /// The header that carries `api_key`, if the server takes one.
+    fn authorization(&self, api_key: &str) -> Option<(String, String)>;
+
+    /// Succeeds once the server takes requests.
+    fn health(&self, client: &Client) -> Result<()> {
+        client.text(&Request::new("GET", "/health")).map(drop)
+    }
+
+    /// The release that is running.
+    fn version(&self, client: &Client) -> Result<String>;
+
+    /// Unmeasured load per class, for a freshly started server to reach its top speed.
+    fn warm_up(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    /// Creates the empty collection.
+    fn create(&self, client: &Client, corpus: &Corpus) -> Result<()>;
+
+    /// The request that imports `documents`, which start at position `first` in the corpus.
+    fn batch(&self, first: usize, documents: &[Document]) -> Request;
+
+    /// Fails if the reply to a batch reports a refused document.
+    fn check_batch(&self, reply: &str) -> Result<()>;
+
+    /// Returns once every imported document is durable and searchable. The import's clock runs.
+    fn finish_import(&self, _client: &Client) -> Result<()> {
+        Ok(())
+    }
+
+    /// Brings the index to the state that it is best searched and restarted in. `home` is the
+    /// server's folder, if the bench started it.
+    fn settle(&self, client: &Client, home: Option<&Path>) -> Result<()>;
+
+    /// The number of documents in the collection.
+    fn document_count(&self, client: &Client) -> Result<u64>;
+
+    /// The request for `query`, or `None` if the server cannot express it.
+    fn search(&self, query: &Query) -> Option<Request>;
+
+    /// Reads the reply to a search.
+    fn answer(&self, reply: &Value) -> Result<Answer>;
+}
+
+/// Polls until `done`, for work that a server does in the background.
+fn wait_until(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
+    let start = Instant::now();
+    while !done()? {
+        ensure!(start.elapsed() < BACKGROUND_WORK_TIMEOUT, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+/// The length of the array or object at the JSON pointer; 0 if there is none.
+fn length(reply: &Value, pointer: &str) -> usize {
+    match reply.pointer(pointer) {
+        Some(Value::Array(items)) => items.len(),
+        Some(Value::Object(members)) => members.len(),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::query::{Filter, Matching, Text};
+
+    fn text(matching: Matching) -> Query {
+        let words = vec!["of".into(), "été".into()];
+        Query { text: Some(Text { words, matching, fields: vec!["body".into()] }), ..Query::default() }
+    }
+
+    fn request(kind: Kind, query: &Query) -> Option<Request> {
+        kind.engine("c").search(query)
+    }
+
+    #[test]
+    fn shrike_is_asked_for_bm25_without_typos_prefixes_or_highlights() {
+        assert_eq!(
+            request(Kind::Shrike, &text(Matching::Phrase)).unwrap().target,
+            "/collections/c/documents/search?q=%22of+%C3%A9t%C3%A9%22&query_by=body\
+             &num_typos=0&prefix=false&highlight_fields=none&ranking=bm25&match=all"
+        );
+        assert!(request(Kind::Shrike, &text(Matching::Any)).unwrap().target.ends_with("&match=any"));
+    }
+
+    #[test]
+    fn instant_is_the_same_request_for_shrike_and_typesense() {
+        let target = |kind| request(kind, &text(Matching::Instant)).unwrap().target;
+        assert_eq!(target(Kind::Shrike), target(Kind::Typesense));
+    }
+
+    #[test]
+    fn an_engine_without_or_is_not_given_another_query_instead() {
+        assert!(request(Kind::Typesense, &text(Matching::Any)).is_none());
+        assert!(request(Kind::Meilisearch, &text(Matching::Any)).is_none());
+    }
+
+    #[test]
+    fn filter_values_are_quoted() {
+        let filters = vec![
+            Filter::Equals { field: "brand".into(), value: r#"A && "B""#.into() },
+            Filter::AtMost { field: "price".into(), bound: 20.0 },
+        ];
+        let query = Query { filters, ..Query::default() };
+        let target = request(Kind::Shrike, &query).unwrap().target;
+        let (_, filter) =
+            form_urlencoded::parse(target.as_bytes()).find(|(name, _)| name == "filter_by").unwrap();
+        assert_eq!(filter, r#"brand:=`A && "B"` && price:<=20"#);
+        let (_, body) = request(Kind::Meilisearch, &query).unwrap().body.unwrap();
+        let body: Value = serde_json::from_str(&body).unwrap();
+        assert_eq!(body["filter"], serde_json::json!([r#""brand" = "A && \"B\"""#, r#""price" <= 20"#]));
+    }
+
+    #[test]
+    fn a_refused_document_fails_the_batch() {
+        let check =
+            |kind: Kind, reply| kind.engine("c").check_batch(reply).map_err(|error| error.to_string());
+        assert_eq!(check(Kind::Shrike, "{\"success\":true}\n{\"success\": true}"), Ok(()));
+        let reply = "{\"success\":true}\n{\"success\":false,\"error\":\"why\"}";
+        assert!(check(Kind::Shrike, reply).unwrap_err().contains("why"));
+        assert_eq!(check(Kind::OpenSearch, r#"{"errors":false}"#), Ok(()));
+        let reply = r#"{"errors":true,"items":[{"index":{"error":"why"}}]}"#;
+        assert!(check(Kind::OpenSearch, reply).unwrap_err().contains("why"));
+    }
+}

@@ -1,0 +1,62 @@
+//! Shrike, with its default settings.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::typesense::Typesense;
+use super::{Answer, Engine, Launch, wait_until};
+use crate::corpus::{Corpus, Document};
+use crate::http::{Client, Request};
+use crate::query::{Matching, Query};
+
+/// Speaks Typesense's API, and adds BM25 and `or` to its searches.
+pub struct Shrike(pub Typesense);
+
+impl Engine for Shrike {
+    fn command(&self, launch: &Launch) -> Result<Command> {
+        let mut command = Command::new(launch.program);
+        command.args(["serve", "--data-dir"]).arg(launch.data);
+        command.args(["--api-key", launch.api_key, "--listen", &format!("127.0.0.1:{}", launch.port)]);
+        Ok(command)
+    }
+
+    fn authorization(&self, api_key: &str) -> Option<(String, String)> {
+        self.0.authorization(api_key)
+    }
+
+    fn version(&self, client: &Client) -> Result<String> {
+        client.get("/stats", "/version")
+    }
+
+    fn create(&self, client: &Client, corpus: &Corpus) -> Result<()> {
+        self.0.create(client, corpus)
+    }
+
+    fn batch(&self, first: usize, documents: &[Document]) -> Request {
+        self.0.batch(first, documents)
+    }
+
+    fn check_batch(&self, reply: &str) -> Result<()> {
+        self.0.check_batch(reply)
+    }
+
+    fn settle(&self, client: &Client, _home: Option<&Path>) -> Result<()> {
+        wait_until("merges to end", || client.get("/stats", "/settled"))
+    }
+
+    fn document_count(&self, client: &Client) -> Result<u64> {
+        self.0.document_count(client)
+    }
+
+    fn search(&self, query: &Query) -> Option<Request> {
+        let any = query.text.as_ref().is_some_and(|text| text.matching == Matching::Any);
+        Some(self.0.search_with(query, &[("ranking", "bm25"), ("match", if any { "any" } else { "all" })]))
+    }
+
+    fn answer(&self, reply: &Value) -> Result<Answer> {
+        self.0.answer(reply)
+    }
+}
