@@ -1,11 +1,12 @@
 //! Words, cut the way Shrike cuts them.
 //!
 //! This is a second implementation on purpose: counts that agree with it say something about
-//! the server's tokeniser.
+//! the server's tokeniser. It covers scripts that put spaces between words, and no others.
 
 use std::ops::Range;
 
-use unicode_normalization::char::{decompose_canonical, is_combining_mark};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// The byte range of the first word at or after `from`: a maximal run of letters and digits.
 pub fn next_word(text: &str, from: usize) -> Option<Range<usize>> {
@@ -28,18 +29,21 @@ pub fn fold_into(word: &str, folded: &mut String) {
         folded.make_ascii_lowercase();
         return;
     }
-    for letter in word.chars().flat_map(char::to_lowercase) {
-        let mut base = None;
-        decompose_canonical(letter, |part| base = base.or(Some(part)));
-        match (letter, base) {
-            // The two common letters whose case fold is not their lower case.
-            ('ß', _) => folded.push_str("ss"),
-            ('ς', _) => folded.push('σ'),
-            (_, Some(base)) if base.is_ascii() => folded.push(base),
-            _ if is_combining_mark(letter) && folded.ends_with(|c: char| c.is_ascii()) => {}
-            _ => folded.push(letter),
+    // Decomposing sets accents apart, and turns forms such as `ﬁ` and `²` into plain ones.
+    let mut bare = String::with_capacity(word.len());
+    for letter in word.nfkd().flat_map(char::to_lowercase) {
+        match letter {
+            'ß' => bare.push_str("ss"),
+            'æ' => bare.push_str("ae"),
+            'œ' => bare.push_str("oe"),
+            'ø' => bare.push('o'),
+            'ł' => bare.push('l'),
+            'ς' => bare.push('σ'),
+            _ if is_combining_mark(letter) && bare.ends_with(|c: char| c.is_ascii()) => {}
+            _ => bare.push(letter),
         }
     }
+    folded.extend(bare.nfc());
 }
 
 /// The folded words of `text`.
@@ -64,6 +68,6 @@ mod tests {
 
     #[test]
     fn only_latin_letters_lose_their_accents() {
-        assert_eq!(folded("CAFÉ cafe\u{301}s Straße Йод"), ["cafe", "cafes", "strasse", "йод"]);
+        assert_eq!(folded("CAFÉ cafe\u{301}s Straße Æon Йод"), ["cafe", "cafes", "strasse", "aeon", "йод"]);
     }
 }

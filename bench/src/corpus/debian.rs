@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 use serde::Serialize;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::passages::{self, Article};
 use crate::words;
@@ -19,8 +19,8 @@ use crate::words;
 /// The shuffle of the standard corpus.
 pub const STANDARD_SEED: u64 = 1;
 
-/// Folders of pages that are not English, or are lists of links.
-const SKIPPED_FOLDERS: [&str; 3] = ["translations", "index-files", "class-use"];
+/// How the names start of folders and pages that are not English, or are lists of links.
+const SKIPPED: [&str; 4] = ["translations", "genindex", "index-files", "class-use"];
 
 struct Source {
     name: &'static str,
@@ -187,9 +187,10 @@ fn cut_dictionary(name: &str, folder: &Path) -> Result<Vec<(String, Article)>> {
 
 fn cut_pages(name: &str, root: &Path) -> Result<Vec<(String, Article)>> {
     let mut articles = Vec::new();
-    let files = WalkDir::new(root).sort_by_file_name().into_iter();
-    for file in files.filter_entry(|entry| !SKIPPED_FOLDERS.iter().any(|folder| entry.file_name() == *folder))
-    {
+    let wanted = |entry: &DirEntry| {
+        !SKIPPED.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start))
+    };
+    for file in WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(wanted) {
         let file = file?;
         if !file.file_type().is_file() || file.path().extension().is_none_or(|ending| ending != "html") {
             continue;

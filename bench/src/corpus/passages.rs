@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 /// Shorter runs of text are mostly headings, links and table cells.
 const PASSAGE_CHARS_MIN: usize = 40;
 const PASSAGE_CHARS_MAX: usize = 4_000;
+/// Text with fewer spaces is mostly signatures, paths and addresses, however long it is.
+const PASSAGE_SPACES_MIN: usize = 7;
 
 /// Elements whose start and end both close a passage.
 const BLOCKS: &str =
@@ -42,7 +44,9 @@ impl Article {
     }
 
     fn keep(&mut self, passage: String, chars: usize) {
-        if (PASSAGE_CHARS_MIN..=PASSAGE_CHARS_MAX).contains(&chars) && passage.contains(char::is_alphabetic) {
+        let prose =
+            passage.matches(' ').count() >= PASSAGE_SPACES_MIN && passage.contains(char::is_alphabetic);
+        if prose && (PASSAGE_CHARS_MIN..=PASSAGE_CHARS_MAX).contains(&chars) {
             self.passages.push(passage);
         }
     }
@@ -90,7 +94,7 @@ fn split_at<'a>(text: &'a str, delimiter: &str) -> (&'a str, &'a str) {
 /// Cuts each entry of a dictd database at its blank lines. A line of `index` holds a headword
 /// and the offset and length of its entry in `data`.
 pub fn from_dictionary(index: &str, data: &[u8]) -> Result<Vec<Article>> {
-    // Several headwords may share an entry; the first names it.
+    // Several headwords may share an entry. The longest that the entry starts with names it.
     let mut entries = BTreeMap::new();
     for line in index.lines().filter(|line| !line.starts_with("00")) {
         let parse = || {
@@ -100,7 +104,11 @@ pub fn from_dictionary(index: &str, data: &[u8]) -> Result<Vec<Article>> {
             Some((offset, headword, data.get(offset..offset.checked_add(base64_number(length)?)?)?))
         };
         let (offset, headword, entry) = parse().with_context(|| format!("bad index line {line:?}"))?;
-        entries.entry(offset).or_insert((headword, entry));
+        let fit = |word: &str| if entry.starts_with(word.as_bytes()) { word.len() } else { 0 };
+        let (title, _) = entries.entry(offset).or_insert((headword, entry));
+        if fit(headword) > fit(title) {
+            *title = headword;
+        }
     }
     let cut = |(headword, entry): (&str, &[u8])| {
         let mut article = Article { title: headword.to_owned(), passages: Vec::new() };
@@ -124,7 +132,8 @@ mod tests {
         let article = from_html(
             "<html><head><title>Birds &amp;\n thorns</title>
              <script>if (a < b) { nothing.in.this.script.is.prose.at.all() }</script></head>
-             <h1>Too short</h1><!-- <p>a comment that is long enough to be a passage</p> -->
+             <h1>Too short</h1><dt>org.example.birds.Shrike.impale(Prey prey, Thorn thorn)</dt>
+             <!-- <p>a comment that is long enough to be a passage</p> -->
              <P class=x>The <b>shrike</b>s impale their prey<br>on thorns &lt;often&gt;.
              <p>A second paragraph, also long enough to keep.</p>",
         );
@@ -150,7 +159,7 @@ mod tests {
     #[test]
     fn a_dictionary_entry_is_cut_once_at_its_blank_lines() {
         let data = "-".repeat(64) + "shrike\n   a songbird with a strong, hooked beak\n\n   Short.\n";
-        let index = "00-database-info\tA\tBA\nshrike\tBA\t7\nbutcherbird\tBA\t7\n";
+        let index = "00-database-info\tA\tBA\nbutcherbird\tBA\t7\nshrike\tBA\t7\n";
         let passages = vec!["shrike a songbird with a strong, hooked beak".to_owned()];
         let expected = Article { title: "shrike".into(), passages };
         assert_eq!(from_dictionary(index, data.as_bytes()).unwrap(), [expected]);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::query::{Class, Query};
 
-/// Engines that cut words alike still differ on a few characters (`æ`, `²`, combining marks), so
+/// Engines that cut words alike still differ on a few characters (`µ`, `½`, Chinese), so
 /// a count may be off by this share of the larger count...
 pub const TOLERANCE: f64 = 0.01;
 /// ...or by this many documents, whichever is more...
