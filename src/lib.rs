@@ -1,1 +1,28 @@
-//! Shrike
+//! Shrike: a thread-per-core, shared-nothing search server.
+//!
+//! `docs/architecture.md` is the tour. Imports point down this list, and a test checks it.
+
+pub mod cli;
+
+pub mod api;
+
+pub mod access;
+pub mod http;
+pub mod router;
+pub mod shard;
+
+pub mod runtime;
+pub mod store;
+
+pub mod index;
+pub mod query;
+pub mod search;
+
+pub mod schema;
+pub mod text;
+
+pub mod budget;
+pub mod simd;
+
+#[cfg(test)]
+mod testing;

@@ -1,0 +1,92 @@
+//! The status that each failure gets. Clients retry any 5xx, so bad input must never have one.
+
+use crate::http::{BodyError, StatusCode};
+use crate::query::QueryError;
+use crate::router::{RouterError, ShardError, WriteError};
+use crate::schema::{DocumentError, SchemaError};
+
+#[derive(Debug)]
+pub(super) struct ApiError {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn over_limit(message: impl ToString) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
+    }
+
+    /// For what we know of and do not do. It is refused, since ignoring it would mislead.
+    pub fn unsupported(what: impl ToString) -> Self {
+        QueryError::Unsupported(what.to_string()).into()
+    }
+}
+
+impl From<QueryError> for ApiError {
+    fn from(error: QueryError) -> Self {
+        match error {
+            QueryError::FieldNotFound { .. } => Self::new(StatusCode::NOT_FOUND, error),
+            QueryError::TooDeep { .. } => Self::over_limit(error),
+            _ => Self::bad_request(error),
+        }
+    }
+}
+
+impl From<ShardError> for ApiError {
+    fn from(error: ShardError) -> Self {
+        match error {
+            ShardError::Dropped => Self::new(StatusCode::NOT_FOUND, error),
+            ShardError::Storage(_) | ShardError::Stopping => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+            }
+        }
+    }
+}
+
+impl From<RouterError> for ApiError {
+    fn from(error: RouterError) -> Self {
+        match error {
+            RouterError::NoCollection(_) => Self::new(StatusCode::NOT_FOUND, error),
+            RouterError::CollectionExists(_) => Self::new(StatusCode::CONFLICT, error),
+            RouterError::EmptyFilter => Self::bad_request(error),
+            RouterError::Query(error) => error.into(),
+            RouterError::Shard(error) => error.into(),
+            RouterError::NoAnswer => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
+    }
+}
+
+impl From<Box<WriteError>> for ApiError {
+    fn from(error: Box<WriteError>) -> Self {
+        match *error {
+            WriteError::Exists(_) => Self::new(StatusCode::CONFLICT, error),
+            WriteError::NotFound(_) => Self::new(StatusCode::NOT_FOUND, error),
+            WriteError::Invalid(DocumentError::TooLarge) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            WriteError::Invalid(_) => Self::bad_request(error),
+            WriteError::Shard(error) => error.into(),
+        }
+    }
+}
+
+impl From<SchemaError> for ApiError {
+    fn from(error: SchemaError) -> Self {
+        Self::bad_request(error)
+    }
+}
+
+impl From<BodyError> for ApiError {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            BodyError::Broken(_) => Self::bad_request(error),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! JSON Lines import. Reading the body, committing batches and sending results all overlap.
+//!
+//! The import is a task of its own, at the writers' priority. It does not wait for the client to
+//! read: many clients send everything first.
+
+mod lines;
+mod results;
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures_util::future::join;
+
+use self::lines::{Line, LineSplitter};
+use self::results::{Echo, Results};
+use super::documents::action;
+use super::error::ApiError;
+use super::params::Params;
+use super::reply;
+use crate::http::{BodyError, RequestBody, Response};
+use crate::router::{Action, BatchOutcome, CollectionRef, Operation, Router};
+use crate::runtime::{Permit, Priority, Semaphore, channel, pace, spawn};
+use crate::schema::DocumentError;
+
+/// How much of one import may be read and not yet committed.
+const MAX_BYTES_IN_FLIGHT: usize = 12 << 20;
+/// What a batch counts for, at least, so that tiny ones are bounded in number too.
+const MIN_BATCH_BYTES: usize = 16 << 10;
+
+/// A batch that has been sent, and what its result lines are to repeat of each line.
+struct SentBatch {
+    outcome: BatchOutcome,
+    echoes: Vec<Echo>,
+    _room: Permit,
+}
+
+struct Import {
+    router: Rc<Router>,
+    collection: CollectionRef,
+    action: Action,
+    return_id: bool,
+    return_doc: bool,
+    results: Rc<Results>,
+}
+
+pub(super) async fn import(
+    router: Rc<Router>,
+    collection: CollectionRef,
+    params: &Params<'_>,
+    body: RequestBody,
+) -> Result<Response, ApiError> {
+    // Only a hint, but a malformed one is still an error.
+    params.number("batch_size")?;
+    let results = Rc::new(Results::default());
+    let (return_id, return_doc) = (params.flag("return_id"), params.flag("return_doc"));
+    let import = Import {
+        router,
+        collection,
+        action: action(params)?,
+        return_id,
+        return_doc,
+        results: results.clone(),
+    };
+    spawn(Priority::Write, import.run(body));
+    Ok(reply::lines(results.into_body().await?))
+}
+
+impl Import {
+    async fn run(self, body: RequestBody) {
+        let started = Instant::now();
+        let (sender, sent) = channel::new_unbounded();
+        let report = async {
+            while let Some(SentBatch { outcome, echoes, _room }) = sent.recv().await {
+                let mut echoes = echoes.into_iter();
+                for outcome in outcome.wait().await {
+                    self.results.push(outcome, echoes.next().unwrap_or_default());
+                    pace().await;
+                }
+                self.results.flush();
+            }
+        };
+        let (read, ()) = join(self.read(body, sender), report).await;
+        self.results.finish(read);
+        self.router.metrics().record(Operation::Import, started.elapsed());
+    }
+
+    /// Each piece of the body becomes a batch. The shards join those that queue up into one commit.
+    async fn read(
+        &self,
+        mut body: RequestBody,
+        sender: channel::LocalSender<SentBatch>,
+    ) -> Result<(), BodyError> {
+        let room = Semaphore::new(MAX_BYTES_IN_FLIGHT);
+        let mut splitter = LineSplitter::default();
+        loop {
+            self.results.wait_for_room().await;
+            // If the body breaks off, its unfinished line is dropped with the splitter.
+            let chunk = body.next_chunk().await?;
+            let is_last = chunk.is_none();
+            let bytes = chunk.as_ref().map_or(0, Bytes::len).max(MIN_BATCH_BYTES);
+            let lines = chunk.map_or_else(Vec::new, |chunk| splitter.split(&chunk));
+            let lines = if is_last { splitter.finish().into_iter().collect() } else { lines };
+            if !lines.is_empty() {
+                let _room = room.acquire(bytes).await;
+                let (outcome, echoes) = self.send(lines).await;
+                sender.try_send(SentBatch { outcome, echoes, _room }).ok();
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn send(&self, lines: Vec<Line>) -> (BatchOutcome, Vec<Echo>) {
+        let (mut batch, mut echoes) = (self.router.batch(&self.collection), Vec::new());
+        for line in lines {
+            let mut echo = Echo::default();
+            match line {
+                Line::TooLong => batch.refuse(DocumentError::TooLarge),
+                Line::Text(text) => {
+                    echo.line = self.return_doc.then(|| text.clone());
+                    echo.id =
+                        batch.add(self.action, text, None).await.filter(|_| self.return_id).map(Box::from);
+                }
+            }
+            if self.return_id || self.return_doc {
+                echoes.push(echo);
+            }
+            pace().await;
+        }
+        (batch.submit().await, echoes)
+    }
+}

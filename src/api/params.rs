@@ -1,0 +1,89 @@
+//! A request's parameters, from its query string and for a search from its body too.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use smallvec::SmallVec;
+
+use super::error::ApiError;
+use crate::http::RequestBody;
+use crate::schema::Projection;
+
+/// The largest body that is not a document or an import.
+const MAX_JSON_BODY_BYTES: usize = 2 << 20;
+
+/// Reads a JSON body. Its content type is ignored, as clients send all sorts.
+pub(super) async fn json_body<T: DeserializeOwned>(body: RequestBody) -> Result<T, ApiError> {
+    let bytes = body.collect(MAX_JSON_BODY_BYTES).await?;
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    serde_json::from_slice(json).map_err(|error| ApiError::bad_request(format!("Bad JSON: {error}.")))
+}
+
+/// Names and values, in order of priority. Unknown names are ignored.
+#[derive(Debug)]
+pub(super) struct Params<'a> {
+    pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+}
+
+impl<'a> Params<'a> {
+    pub fn from_query(query: &'a str) -> Self {
+        let mut pairs = Vec::with_capacity(16);
+        pairs.extend(form_urlencoded::parse(query.as_bytes()));
+        Self { pairs }
+    }
+
+    /// Adds the members of a JSON object, behind those of the query string.
+    pub async fn add_body(&mut self, body: RequestBody) -> Result<(), ApiError> {
+        for (name, value) in json_body::<Map<String, Value>>(body).await? {
+            let text = match value {
+                Value::String(text) => text,
+                Value::Number(_) | Value::Bool(_) => value.to_string(),
+                _ => {
+                    return Err(ApiError::bad_request(format!(
+                        "Parameter `{name}` must be a string, a number or a boolean."
+                    )));
+                }
+            };
+            self.pairs.push((name.into(), text.into()));
+        }
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
+        self.pairs.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.iter().find(|(other, _)| *other == name).map(|(_, value)| value)
+    }
+
+    /// Whether the parameter is `true`.
+    pub fn flag(&self, name: &str) -> bool {
+        self.get(name) == Some("true")
+    }
+
+    pub fn number(&self, name: &str) -> Result<Option<u64>, ApiError> {
+        self.get(name).map(|value| whole_number(name, value)).transpose()
+    }
+
+    /// Every `filter_by`. One never overrides another: all must hold.
+    pub fn filters(&self) -> SmallVec<[&str; 2]> {
+        self.iter().filter(|(name, _)| *name == "filter_by").map(|(_, value)| value).collect()
+    }
+
+    pub fn projection(&self) -> Projection {
+        Projection::new(
+            self.get("include_fields").unwrap_or_default(),
+            self.get("exclude_fields").unwrap_or_default(),
+        )
+    }
+}
+
+pub(super) fn whole_number(name: &str, value: &str) -> Result<u64, ApiError> {
+    value.trim().parse().map_err(|_| {
+        ApiError::bad_request(format!(
+            "Parameter `{name}` must be a whole number, 0 or more; it is `{value}`."
+        ))
+    })
+}

@@ -1,0 +1,52 @@
+//! Building replies. Stored documents are spliced in as they are, so hot replies are written by hand.
+
+use serde::Serialize;
+
+use crate::http::header::{CONTENT_TYPE, HeaderValue};
+use crate::http::{Response, ResponseBody, StatusCode};
+
+fn with_type(status: StatusCode, content_type: &'static str, body: ResponseBody) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+/// A body that is already JSON.
+pub(super) fn raw_json(status: StatusCode, body: ResponseBody) -> Response {
+    with_type(status, "application/json; charset=utf-8", body)
+}
+
+pub(super) fn json(status: StatusCode, value: &impl Serialize) -> Response {
+    let mut body = Vec::new();
+    body.push_json(value);
+    raw_json(status, ResponseBody::whole(body))
+}
+
+/// JSON Lines. Clients would parse `application/json` as one value.
+pub(super) fn lines(body: ResponseBody) -> Response {
+    with_type(StatusCode::OK, "text/plain; charset=utf-8", body)
+}
+
+/// Appending to JSON text.
+pub(super) trait JsonText {
+    /// Appends text that is already JSON.
+    fn push_raw(&mut self, text: &str) -> &mut Self;
+    /// Appends a value, escaped as need be.
+    fn push_json(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self;
+}
+
+impl JsonText for Vec<u8> {
+    #[inline]
+    fn push_raw(&mut self, text: &str) -> &mut Self {
+        self.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline]
+    fn push_json(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
+        serde_json::to_writer(&mut *self, value)
+            .expect("replies have only string keys, and a vector takes any write");
+        self
+    }
+}

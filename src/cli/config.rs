@@ -1,0 +1,129 @@
+//! The server's settings, from flags, the environment and a TOML file.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use tracing::level_filters::LevelFilter;
+
+use crate::router::{MAX_CORES, NodeOptions};
+use crate::runtime::default_core_count;
+use crate::simd::SimdLevel;
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:8108";
+const DEFAULT_SPIN_MICROS: u64 = 50;
+const DEFAULT_CHECKPOINT_KIB: usize = 32 << 10;
+
+/// As given. The file's keys are the flags' names with `_` for `-`.
+#[derive(clap::Args, Deserialize, Default)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ServeSettings {
+    /// A TOML file with any of the settings below, as in `data_dir = "/var/lib/shrike"`
+    #[arg(long, env = "SHRIKE_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// Where the data is kept. Made if it does not exist
+    #[arg(long, env = "SHRIKE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The key that clients must send [default: a random one, kept in DIR/api-key]
+    #[arg(long, env = "SHRIKE_API_KEY", value_name = "KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// The address and port to listen on [default: 127.0.0.1:8108]
+    #[arg(long, env = "SHRIKE_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+    /// The number of cores [default: the allowed CPUs, within the cgroup's quota]
+    #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
+    cores: Option<usize>,
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long, env = "SHRIKE_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// scalar, sse4.2, avx2, avx512 or neon [default: the widest that the CPU has]
+    #[arg(long, env = "SHRIKE_SIMD", value_name = "LEVEL")]
+    simd: Option<String>,
+    /// How long an idle core polls before it sleeps, in microseconds [default: 50]
+    #[arg(long, env = "SHRIKE_SPIN_US", value_name = "N")]
+    spin_us: Option<u64>,
+    /// Save a collection's index on a shard after this much is written to it, in KiB. It bounds the replay after a crash [default: 32768]
+    #[arg(long, env = "SHRIKE_CHECKPOINT_KIB", value_name = "N")]
+    checkpoint_kib: Option<usize>,
+}
+
+/// Why the settings cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ConfigError {
+    #[error("cannot read the configuration file {path}: {source}")]
+    Read { path: PathBuf, source: std::io::Error },
+    #[error("{path}, line {line}: {problem}")]
+    Parse { path: PathBuf, line: usize, problem: String },
+    #[error("no data directory is set; pass --data-dir, or set SHRIKE_DATA_DIR or `data_dir`")]
+    NoDataDirectory,
+    #[error("--listen takes an address and a port, such as {DEFAULT_LISTEN}; `{0}` is not one")]
+    Listen(String),
+    #[error("--log-level takes error, warn, info, debug or trace, not `{0}`")]
+    LogLevel(String),
+    #[error("--cores must be from 1 to {MAX_CORES}")]
+    Cores,
+    #[error(transparent)]
+    Simd(#[from] crate::simd::UnsupportedLevel),
+}
+
+/// Checked, with defaults filled in.
+pub(super) struct Config {
+    pub data_dir: PathBuf,
+    pub api_key: Option<String>,
+    pub listen: SocketAddr,
+    pub log_level: LevelFilter,
+    pub spin: Duration,
+    pub node: NodeOptions,
+}
+
+impl ServeSettings {
+    fn from_file(path: &Path) -> Result<Self, ConfigError> {
+        let text = std::fs::read_to_string(path)
+            .map_err(|source| ConfigError::Read { path: path.to_owned(), source })?;
+        // Only the message: the full error quotes the line, which may hold the key.
+        toml::from_str(&text).map_err(|error| {
+            let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
+            ConfigError::Parse {
+                path: path.to_owned(),
+                line: before.split(|&byte| byte == b'\n').count(),
+                problem: error.message().to_owned(),
+            }
+        })
+    }
+
+    pub fn resolve(self) -> Result<Config, ConfigError> {
+        let file = self.config.as_deref().map(Self::from_file).transpose()?.unwrap_or_default();
+        let listen = self.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
+        let log_level = self.log_level.or(file.log_level).unwrap_or_else(|| "info".to_owned());
+        let cores = self.cores.or(file.cores).unwrap_or_else(|| default_core_count().min(MAX_CORES));
+        if !(1..=MAX_CORES).contains(&cores) {
+            return Err(ConfigError::Cores);
+        }
+        Ok(Config {
+            data_dir: self
+                .data_dir
+                .or(file.data_dir)
+                .filter(|path| !path.as_os_str().is_empty())
+                .ok_or(ConfigError::NoDataDirectory)?,
+            api_key: self.api_key.or(file.api_key),
+            listen: listen
+                .to_socket_addrs()
+                .ok()
+                .and_then(|mut found| found.next())
+                .ok_or(ConfigError::Listen(listen))?,
+            log_level: log_level.parse().or(Err(ConfigError::LogLevel(log_level)))?,
+            spin: Duration::from_micros(self.spin_us.or(file.spin_us).unwrap_or(DEFAULT_SPIN_MICROS)),
+            node: NodeOptions {
+                cores,
+                simd: self.simd.or(file.simd).map_or(Ok(SimdLevel::best()), |name| name.parse())?,
+                max_tail_bytes: self
+                    .checkpoint_kib
+                    .or(file.checkpoint_kib)
+                    .unwrap_or(DEFAULT_CHECKPOINT_KIB)
+                    .saturating_mul(1024),
+            },
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! `shrike serve`: starts the cores in order, and stops them in order.
+//!
+//! Start: limits, the directory's lock, the port, storage, then the pinned cores, which answer 503
+//! until all have recovered. Stop: listeners, requests, indexes, storage.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::io::IsTerminal;
+use std::net::TcpListener;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::config::{Config, ServeSettings};
+use crate::access::ApiKey;
+use crate::api::Api;
+use crate::http::Server;
+use crate::router::{CoreSeed, open_node};
+use crate::runtime::{
+    CoreId, CoreOptions, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
+    prepare_process, spawn_core,
+};
+use crate::store::DataDirectory;
+
+/// How long the requests under way have to finish at a stop.
+const GRACE: Duration = Duration::from_secs(10);
+/// The connections of all cores together. Descriptors may allow fewer.
+const MAX_CONNECTIONS: u64 = 100_000;
+
+/// What the cores and the signal handler tell the main thread.
+enum Event {
+    /// A core has finished the step that all are at.
+    StepDone,
+    Failed(String),
+    Signal,
+}
+
+/// What the main thread tells a core, in this order.
+struct Orders {
+    stop_serving: oneshot::SharedReceiver<()>,
+    stop_storage: oneshot::SharedReceiver<()>,
+}
+
+struct Core {
+    seed: CoreSeed,
+    listener: TcpListener,
+    key: ApiKey,
+    max_connections: usize,
+    orders: Orders,
+    events: mpsc::Sender<Event>,
+}
+
+impl Core {
+    async fn run(self, cpu: Option<usize>) {
+        let report = |event| _ = self.events.send(event);
+        let (router, recovery) = self.seed.start(cpu).await;
+        let server = Server::start(
+            Listener::new(self.listener),
+            Api::new(router.clone(), self.key),
+            self.max_connections,
+        );
+        recovery.await;
+        report(Event::StepDone);
+
+        self.orders.stop_serving.await.ok();
+        server.stop(GRACE).await;
+        report(Event::StepDone);
+
+        // Until every core has drained, this one's shards may still be asked for.
+        self.orders.stop_storage.await.ok();
+        report(
+            router.stop().await.map_or_else(|error| Event::Failed(error.to_string()), |()| Event::StepDone),
+        );
+    }
+}
+
+/// Returns only if the server cannot start.
+pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error>> {
+    let started = Instant::now();
+    let Config { data_dir, api_key, listen, log_level, spin, node } = settings.resolve()?;
+    let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
+    tracing_subscriber::fmt()
+        .with_max_level(log_level)
+        .with_target(false)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .init();
+    let descriptors = prepare_process()?;
+    let directory = DataDirectory::open(&data_dir)?;
+    let (address, listeners) = bind_listeners(listen, node.cores)?;
+    let seeds = open_node(&directory, node)?;
+    let key = match given_key {
+        Some(key) => key,
+        None => {
+            let (text, path) = directory.api_key(ApiKey::generate)?;
+            tracing::info!("no API key was given, so the one in {} is used", path.display());
+            ApiKey::new(&text)?
+        }
+    };
+
+    let (events, inbox) = mpsc::channel();
+    let (mut signals, signalled) = (Signals::new([SIGTERM, SIGINT])?, events.clone());
+    std::thread::Builder::new()
+        .name("shrike-signals".into())
+        .spawn(move || signals.forever().try_for_each(|_| signalled.send(Event::Signal)))?;
+
+    // Cores that share a CPU would only spin in each other's way.
+    let is_oversubscribed = node.cores > default_core_count();
+    if is_oversubscribed {
+        tracing::warn!(
+            cores = node.cores,
+            cpus = default_core_count(),
+            "there are more cores than CPUs to run them"
+        );
+    }
+    let spin = if is_oversubscribed { Duration::ZERO } else { spin };
+    let max_connections = (MAX_CONNECTIONS.min(descriptors / 4 * 3) as usize / node.cores).max(1);
+    let mut cpus = allowed_cpus().into_iter().cycle();
+    let (mut threads, mut serving, mut storing) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, (seed, listener)) in seeds.into_iter().zip(listeners).enumerate() {
+        let [(serving_sender, stop_serving), (storing_sender, stop_storage)] =
+            [(); 2].map(|()| oneshot::shared());
+        serving.push(serving_sender);
+        storing.push(storing_sender);
+        let core = Core {
+            seed,
+            listener,
+            key: key.clone(),
+            max_connections,
+            orders: Orders { stop_serving, stop_storage },
+            events: events.clone(),
+        };
+        let failed = events.clone();
+        let options = CoreOptions { id: CoreId(id), cpu: cpus.next(), spin };
+        threads.push(
+            spawn_core(
+                options,
+                |cpu| core.run(cpu),
+                move |error| _ = failed.send(Event::Failed(error.to_string())),
+            )
+            .unwrap_or_else(|error| abandon(&error.to_string())),
+        );
+    }
+    tracing::info!(cores = node.cores, simd = %node.simd, "listening on http://{address}");
+
+    let wait_for_step = || {
+        for _ in 0..node.cores {
+            match inbox.recv() {
+                Ok(Event::StepDone) => {}
+                Ok(Event::Failed(message)) => abandon(&message),
+                Ok(Event::Signal) | Err(_) => abandon("interrupted; no acknowledged write is lost"),
+            }
+        }
+    };
+    wait_for_step();
+    tracing::info!("ready after {} ms", started.elapsed().as_millis());
+    inbox.recv().ok();
+    tracing::info!("stopping");
+    for senders in [serving, storing] {
+        senders.into_iter().for_each(|sender| _ = sender.send(()));
+        wait_for_step();
+    }
+    threads.into_iter().for_each(|thread| _ = thread.join());
+    tracing::info!("stopped");
+    exit_now(0)
+}
+
+/// Ends the process while cores are running, as a crash would.
+fn abandon(message: &str) -> ! {
+    eprintln!("shrike: {message}");
+    exit_now(1)
+}
+
+/// A normal exit would run RocksDB's static destructors while a side thread may still be in it.
+fn exit_now(status: i32) -> ! {
+    signal_hook::low_level::exit(status)
+}

@@ -1,0 +1,323 @@
+//! Ordinal columns: a field's distinct values in order, and for each document their numbers.
+//!
+//! Filters, sorts and facets of every type work on those numbers, and look at a value only at the
+//! edges. Ordinal 0 means "no value"; the values are numbered from 1. A number takes 1, 2 or 4
+//! bytes, so that a range filter is a plain vector comparison.
+
+use std::ops::{Bound, Range};
+
+use bytes::Bytes;
+use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::doc_set::{DocOrdinal, DocSet, has_bit, nonzero_words, set_bit};
+use super::output::{Array, Output, Section};
+use super::table::{Table, TableSections, TableWriter};
+use crate::schema::value::string_key;
+use crate::simd::{SimdLevel, with_simd};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct ColumnSections {
+    values: TableSections,
+    groups: Option<Section>,
+    starts: Option<Section>,
+    ordinals: Section,
+}
+
+fn ordinal_bytes(value_count: usize) -> usize {
+    match value_count {
+        0..=0xff => 1,
+        0x100..=0xffff => 2,
+        _ => 4,
+    }
+}
+
+/// Takes every value in order, then every document in order.
+#[derive(Debug)]
+pub(super) struct ColumnWriter {
+    is_string: bool,
+    values: TableWriter,
+    groups: Vec<u32>,
+    has_variants: bool,
+    starts: Option<Vec<u32>>,
+    ordinals: Vec<u8>,
+}
+
+impl ColumnWriter {
+    pub fn new(is_string: bool, is_multi: bool) -> Self {
+        Self {
+            is_string,
+            values: TableWriter::default(),
+            groups: vec![0],
+            has_variants: false,
+            starts: is_multi.then(|| vec![0]),
+            ordinals: Vec::new(),
+        }
+    }
+
+    /// Adds a value that sorts after all before it, and returns its ordinal.
+    pub fn push_value(&mut self, value: &[u8]) -> u32 {
+        let ordinal = self.values.len() as u32 + 1;
+        let is_variant =
+            self.is_string && self.values.last().is_some_and(|last| last.starts_with(string_key(value)));
+        self.has_variants |= is_variant;
+        self.groups.push(if is_variant { self.groups[ordinal as usize - 1] } else { ordinal });
+        self.values.push(value);
+        ordinal
+    }
+
+    /// Adds the next document, with its ordinals in increasing order.
+    #[inline]
+    pub fn push_doc(&mut self, ordinals: &[u32]) {
+        let width = ordinal_bytes(self.values.len());
+        let ordinals = if self.starts.is_none() && ordinals.is_empty() { &[0] } else { ordinals };
+        for ordinal in ordinals {
+            let end = self.ordinals.len() + width;
+            self.ordinals.extend_from_slice(&ordinal.to_le_bytes());
+            self.ordinals.truncate(end);
+        }
+        if let Some(starts) = &mut self.starts {
+            starts.push(starts[starts.len() - 1] + ordinals.len() as u32);
+        }
+    }
+
+    /// Writes the column, unless it has no value.
+    pub fn finish(mut self, output: &mut Output) -> Option<ColumnSections> {
+        if self.values.len() == 0 {
+            return None;
+        }
+        // Filters compare 64 documents at a time.
+        let padded = self.ordinals.len().next_multiple_of(64 * ordinal_bytes(self.values.len()));
+        self.ordinals.resize(padded, 0);
+        Some(ColumnSections {
+            values: self.values.finish(output),
+            groups: self.has_variants.then(|| output.array(self.groups)),
+            starts: self.starts.map(|starts| output.array(starts)),
+            ordinals: output.array(self.ordinals),
+        })
+    }
+}
+
+#[derive(Debug)]
+enum Ordinals {
+    Bytes(Array<u8>),
+    Halves(Array<u16>),
+    Words(Array<u32>),
+}
+
+/// Compiles `$body` for each width, with `$ordinals` bound to the slice.
+macro_rules! with_ordinals {
+    ($column:expr, $ordinals:ident => $body:expr) => {
+        match &$column.ordinals {
+            Ordinals::Bytes(array) => {
+                let $ordinals: &[u8] = array;
+                $body
+            }
+            Ordinals::Halves(array) => {
+                let $ordinals: &[u16] = array;
+                $body
+            }
+            Ordinals::Words(array) => {
+                let $ordinals: &[u32] = array;
+                $body
+            }
+        }
+    };
+}
+
+#[inline(always)]
+fn widen(ordinal: impl Into<u32>) -> u32 {
+    ordinal.into()
+}
+
+/// The ordinals that a filter accepts in one column. Never holds 0.
+#[derive(Clone, Debug)]
+pub enum OrdinalSet {
+    /// Neighbouring values.
+    Range(Range<u32>),
+    /// A bit for each ordinal.
+    Bits(Vec<u64>),
+}
+
+impl OrdinalSet {
+    #[inline(always)]
+    fn contains(&self, ordinal: u32) -> bool {
+        match self {
+            Self::Range(range) => ordinal.wrapping_sub(range.start) < range.end - range.start,
+            Self::Bits(words) => has_bit(words, ordinal),
+        }
+    }
+
+    /// The number of ordinals.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::Bits(words) => words.iter().map(|word| word.count_ones() as usize).sum(),
+        }
+    }
+}
+
+/// One field's values in one segment.
+#[derive(Debug)]
+pub struct Column {
+    values: Table,
+    /// For each ordinal, the first that differs from it only in letter case. Absent if none does.
+    groups: Option<Array<u32>>,
+    /// Where each document's ordinals begin, if any document has several.
+    starts: Option<Array<u32>>,
+    ordinals: Ordinals,
+}
+
+impl Column {
+    pub(super) fn open(sections: ColumnSections, segment: &Bytes) -> Option<Self> {
+        let optional =
+            |section: Option<Section>| section.map_or(Some(None), |section| section.array(segment).map(Some));
+        let values = Table::open(sections.values, segment)?;
+        let ordinals = match ordinal_bytes(values.len()) {
+            1 => Ordinals::Bytes(sections.ordinals.array(segment)?),
+            2 => Ordinals::Halves(sections.ordinals.array(segment)?),
+            _ => Ordinals::Words(sections.ordinals.array(segment)?),
+        };
+        Some(Self {
+            values,
+            groups: optional(sections.groups)?,
+            starts: optional(sections.starts)?,
+            ordinals,
+        })
+    }
+
+    /// The number of distinct values, which is also the highest ordinal.
+    pub fn value_count(&self) -> u32 {
+        self.values.len() as u32
+    }
+
+    /// The encoded value of an ordinal other than 0.
+    #[inline]
+    pub fn value(&self, ordinal: u32) -> &[u8] {
+        self.values.get(ordinal as usize - 1)
+    }
+
+    /// The first ordinal whose value differs from this one's at most in letter case.
+    #[inline(always)]
+    pub fn group(&self, ordinal: u32) -> u32 {
+        self.groups.as_ref().map_or(ordinal, |groups| groups[ordinal as usize])
+    }
+
+    /// Whether any document has several values.
+    pub fn is_multi(&self) -> bool {
+        self.starts.is_some()
+    }
+
+    /// The ordinals of the values within any of `ranges`, unless there are none.
+    pub fn ordinals_in<'r>(
+        &self,
+        ranges: impl Iterator<Item = (Bound<&'r [u8]>, Bound<&'r [u8]>)>,
+    ) -> Option<OrdinalSet> {
+        let after = |bound: &[u8], equal_too: bool| {
+            self.values.partition_point(|value| value < bound || (equal_too && value == bound)) as u32 + 1
+        };
+        let ordinals = |(lower, upper)| {
+            let start = match lower {
+                Bound::Included(value) => after(value, false),
+                Bound::Excluded(value) => after(value, true),
+                Bound::Unbounded => 1,
+            };
+            start..match upper {
+                Bound::Included(value) => after(value, true),
+                Bound::Excluded(value) => after(value, false),
+                Bound::Unbounded => self.value_count() + 1,
+            }
+        };
+        let mut ranges: Vec<Range<u32>> = ranges.map(ordinals).filter(|range| !range.is_empty()).collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+            touches
+        });
+        if ranges.len() <= 1 {
+            return ranges.pop().map(OrdinalSet::Range);
+        }
+        let mut words = vec![0; self.values.len() / 64 + 1];
+        ranges.into_iter().flatten().for_each(|ordinal| set_bit(&mut words, ordinal));
+        Some(OrdinalSet::Bits(words))
+    }
+
+    /// Calls `visit` with each document's place in `docs` and each of its ordinals, in increasing
+    /// order. A document without a value may give ordinal 0.
+    #[inline(always)]
+    pub fn for_each_ordinal(&self, docs: &[DocOrdinal], mut visit: impl FnMut(usize, u32)) {
+        with_ordinals!(self, ordinals => match self.starts.as_deref() {
+            None => docs.iter().enumerate().for_each(|(at, doc)| visit(at, widen(ordinals[doc.index()]))),
+            Some(starts) => for (at, doc) in docs.iter().enumerate() {
+                for &ordinal in &ordinals[starts[doc.index()] as usize..starts[doc.index() + 1] as usize] {
+                    visit(at, widen(ordinal));
+                }
+            },
+        });
+    }
+
+    /// Keeps in `set` the documents with a value in `accepted`, or with `wanted` false the others.
+    pub fn narrow(&self, level: SimdLevel, accepted: &OrdinalSet, set: &mut DocSet, wanted: bool) {
+        let first = set.span().start as usize;
+        if let (OrdinalSet::Range(range), None, Some(words)) = (accepted, &self.starts, set.bits_mut()) {
+            return with_simd!(level, simd => self.narrow_bits(simd, range, first, words, wanted));
+        }
+        with_ordinals!(self, ordinals => match self.starts.as_deref() {
+            None => set.retain(|_, doc| accepted.contains(widen(ordinals[doc.index()])) == wanted),
+            Some(starts) => set.retain(|_, doc| {
+                let own = &ordinals[starts[doc.index()] as usize..starts[doc.index() + 1] as usize];
+                own.iter().any(|&ordinal| accepted.contains(widen(ordinal))) == wanted
+            }),
+        });
+    }
+
+    #[inline(always)]
+    fn narrow_bits<S: Simd>(
+        &self,
+        simd: S,
+        range: &Range<u32>,
+        first: usize,
+        words: &mut [u64],
+        wanted: bool,
+    ) {
+        // The range fits the ordinals' width: it starts at 1 or above and ends with the last value.
+        let (start, length) = (range.start, range.end - range.start);
+        match &self.ordinals {
+            Ordinals::Bytes(all) => {
+                compare::<S, S::u8s>(simd, &all[first..], start as u8, length as u8, words, wanted)
+            }
+            Ordinals::Halves(all) => {
+                compare::<S, S::u16s>(simd, &all[first..], start as u16, length as u16, words, wanted)
+            }
+            Ordinals::Words(all) => compare::<S, S::u32s>(simd, &all[first..], start, length, words, wanted),
+        }
+    }
+}
+
+/// Clears the bit of each document whose being within the range is not as `wanted`.
+#[inline(always)]
+fn compare<S: Simd, V: SimdInt<S>>(
+    simd: S,
+    ordinals: &[V::Element],
+    start: V::Element,
+    length: V::Element,
+    words: &mut [u64],
+    wanted: bool,
+) {
+    let (start, length) = (V::splat(simd, start), V::splat(simd, length));
+    let flip = if wanted { 0 } else { u64::MAX };
+    for (words, rows) in words.chunks_mut(64).zip(ordinals.as_chunks::<64>().0.chunks(64)) {
+        let mut occupied = nonzero_words(simd, words);
+        while occupied != 0 {
+            let word = occupied.trailing_zeros() as usize;
+            occupied &= occupied - 1;
+            let mut within = 0;
+            for (index, lanes) in rows[word].chunks_exact(V::LEN).enumerate() {
+                within |=
+                    (V::from_slice(simd, lanes) - start).simd_lt(length).to_bitmask() << (index * V::LEN);
+            }
+            words[word] &= within ^ flip;
+        }
+    }
+}

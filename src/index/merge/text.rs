@@ -1,0 +1,170 @@
+//! Merges one text field: its lengths, then each term's postings.
+
+use super::union::{SortedList, Union};
+use super::{DROPPED, DocMap};
+use crate::budget::{Budget, Paused};
+use crate::index::dictionary::{DictionaryWriter, Terms};
+use crate::index::live::LiveSegment;
+use crate::index::output::Output;
+use crate::index::postings::{BLOCK_DOCS, BlockBuffer, Postings, PostingsWriter};
+use crate::index::quality::LengthNorm;
+use crate::index::segment::{IndexOptions, TextField, TextSections, TextTotals};
+use crate::schema::FieldId;
+use crate::simd::{SimdLevel, with_simd};
+
+/// Lengths copied between two looks at the budget.
+const LENGTH_PIECE: usize = 4096;
+
+impl SortedList for Terms<'_> {
+    fn next_entry(&mut self) -> Option<(&[u8], u64)> {
+        self.next()
+    }
+}
+
+/// One source's postings for the current term, standing at a live document.
+struct Reader<'a> {
+    source: usize,
+    postings: Postings<'a>,
+    /// The place among the postings.
+    rank: usize,
+    /// The new ordinal of the document there, or [`DROPPED`] at the end.
+    head: u32,
+}
+
+impl Reader<'_> {
+    /// Moves on from `rank` to a live document. `docs` holds the block of the posting before it.
+    #[inline(always)]
+    fn settle(&mut self, level: SimdLevel, new_docs: &[u32], docs: &mut BlockBuffer) {
+        self.head = DROPPED;
+        while self.rank < self.postings.count() as usize {
+            if self.rank.is_multiple_of(BLOCK_DOCS) {
+                with_simd!(level, simd => self.postings.decode_docs(simd, self.rank / BLOCK_DOCS, docs));
+            }
+            self.head = new_docs[docs[self.rank % BLOCK_DOCS] as usize];
+            if self.head != DROPPED {
+                return;
+            }
+            self.rank += 1;
+        }
+    }
+}
+
+pub(super) struct TextMerge<'a> {
+    level: SimdLevel,
+    texts: Vec<Option<&'a TextField>>,
+    totals: TextTotals,
+    lengths: Vec<u32>,
+    terms: Union<Terms<'a>>,
+    /// Whether the current term has been begun and not finished.
+    in_term: bool,
+    readers: Vec<Reader<'a>>,
+    /// A decoded block for each source.
+    blocks: Vec<BlockBuffer>,
+    postings: PostingsWriter,
+    dictionary: DictionaryWriter,
+}
+
+impl<'a> TextMerge<'a> {
+    pub fn new(field: FieldId, sources: &'a [LiveSegment], options: IndexOptions) -> Self {
+        let texts: Vec<_> = sources.iter().map(|source| source.segment.text(field)).collect();
+        let mut totals = TextTotals::default();
+        sources.iter().for_each(|source| totals += source.text_totals(field));
+        let doc_count = sources.iter().map(LiveSegment::live_count).sum();
+        let most_terms = texts.iter().flatten().map(|text| text.dictionary.len()).max().unwrap_or(0);
+        let lists =
+            texts.iter().enumerate().filter_map(|(source, &text)| Some((source, text?.dictionary.terms())));
+        Self {
+            level: options.simd,
+            totals,
+            lengths: Vec::new(),
+            terms: Union::new(lists),
+            in_term: false,
+            readers: Vec::new(),
+            blocks: vec![[0; _]; if totals.words > 0 { texts.len() } else { 0 }],
+            postings: PostingsWriter::new(doc_count, LengthNorm::new(totals)),
+            dictionary: DictionaryWriter::new(most_terms >= options.min_fst_terms),
+            texts,
+        }
+    }
+
+    pub fn step(&mut self, map: &DocMap, output: &mut Output, budget: &mut Budget) -> Result<(), Paused> {
+        if self.totals.words == 0 {
+            return Ok(());
+        }
+        for piece in map.origins[self.lengths.len()..].chunks(LENGTH_PIECE) {
+            budget.spend(piece.len() * 2)?;
+            let length =
+                |&(source, doc): &(u32, _)| self.texts[source as usize].map_or(0, |text| text.length(doc));
+            self.lengths.extend(piece.iter().map(length));
+        }
+        loop {
+            if !self.in_term {
+                budget.spend(100)?;
+                if !self.terms.advance() {
+                    return Ok(());
+                }
+                self.begin_term(map, output);
+            }
+            self.copy_postings(map, output, budget)?;
+            self.in_term = false;
+            if let Some(header) = self.postings.finish_term(output) {
+                budget.charge(self.dictionary.push(self.terms.bytes(), header));
+            }
+        }
+    }
+
+    fn begin_term(&mut self, map: &DocMap, output: &Output) {
+        self.in_term = true;
+        self.readers.clear();
+        let mut expected_docs = 0;
+        for (source, header) in self.terms.holders() {
+            let Some(text) = self.texts[source] else { continue };
+            let mut reader = Reader { source, postings: text.postings_at(header), rank: 0, head: DROPPED };
+            expected_docs += reader.postings.count() as usize;
+            reader.settle(self.level, &map.new_docs[source], &mut self.blocks[source]);
+            self.readers.push(reader);
+        }
+        self.postings.begin_term(output, expected_docs);
+    }
+
+    /// Copies from the source that is furthest behind, until another is or its block ends.
+    fn copy_postings(
+        &mut self,
+        map: &DocMap,
+        output: &mut Output,
+        budget: &mut Budget,
+    ) -> Result<(), Paused> {
+        loop {
+            let (mut behind, mut least, mut second) = (0, DROPPED, DROPPED);
+            for (at, reader) in self.readers.iter().enumerate() {
+                second = second.min(reader.head.max(least));
+                behind = std::hint::select_unpredictable(reader.head < least, at, behind);
+                least = least.min(reader.head);
+            }
+            if least == DROPPED {
+                return Ok(());
+            }
+            budget.spend(40)?;
+            let reader = &mut self.readers[behind];
+            let (new_docs, docs) = (&map.new_docs[reader.source], &mut self.blocks[reader.source]);
+            let block = reader.rank / BLOCK_DOCS;
+            let payload = reader.postings.payload(block);
+            while reader.head < second && reader.rank / BLOCK_DOCS == block {
+                let slot = reader.rank % BLOCK_DOCS;
+                let positions = payload.positions(slot);
+                budget.charge(8 + positions.len() as usize * 3);
+                self.postings.push(output, reader.head, payload.length_code(slot), positions.iter());
+                reader.rank += 1;
+                reader.settle(self.level, new_docs, docs);
+            }
+        }
+    }
+
+    pub fn finish(self, output: &mut Output) -> Option<TextSections> {
+        (self.totals.words > 0).then(|| TextSections {
+            totals: self.totals,
+            dictionary: self.dictionary.finish(output),
+            lengths: output.array(self.lengths),
+        })
+    }
+}

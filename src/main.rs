@@ -1,0 +1,8 @@
+//! The `shrike` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    shrike::cli::run()
+}

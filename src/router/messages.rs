@@ -1,0 +1,124 @@
+//! All that one core may ask of another. Each request gets exactly one reply.
+//!
+//! A message owns its data or shares what is immutable. A shard that is serving one never waits
+//! for another core.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::catalog::{Catalog, Collection};
+use super::error::RouterError;
+use super::metrics::CoreStats;
+use super::placement::ShardId;
+use crate::query::{Condition, Plan};
+use crate::runtime::Lane;
+use crate::schema::Schema;
+use crate::search::{Partial, Scoring, Selection, Statistics};
+use crate::shard::{Outcome, View, Write};
+use crate::store::CollectionId;
+
+pub(super) enum Request {
+    Shard {
+        shard: ShardId,
+        collection: CollectionId,
+        request: ShardRequest,
+    },
+    /// To core 0.
+    CreateCollection(Arc<Schema>),
+    /// To core 0.
+    DropCollection(String),
+    /// From core 0: use this catalog, opening the parts of collections that are new in it.
+    Install(Arc<Catalog>),
+    /// From core 0: remove a dropped collection's data.
+    Purge(CollectionId),
+    Stats,
+}
+
+/// Which view a search is to read.
+pub(super) enum ViewChoice {
+    Latest,
+    /// The latest, if it still has the version that the scoring was made from.
+    Version(u64),
+    /// The one that an earlier round counted.
+    Pinned(Arc<View>),
+}
+
+pub(super) enum ShardRequest {
+    Statistics(Arc<Plan>),
+    Search { plan: Arc<Plan>, scoring: Scoring, view: ViewChoice, with_statistics: bool, deadline: Instant },
+    Select(Arc<Condition>),
+    Get(Box<str>),
+    Count,
+    Write(Vec<Write>),
+    DeleteMatching(Arc<Condition>),
+}
+
+pub(super) enum Reply {
+    Failed(RouterError),
+    Done,
+    Collection(Arc<Collection>),
+    Stats(Box<CoreStats>),
+    Statistics {
+        view: Arc<View>,
+        statistics: Statistics,
+    },
+    Searched {
+        view: Arc<View>,
+        partial: Partial,
+        statistics: Option<Statistics>,
+    },
+    /// The view no longer has the version asked for.
+    Stale,
+    Selected {
+        selection: Selection,
+        is_cold: bool,
+    },
+    Document(Option<Bytes>),
+    Count(u64),
+    Written(Vec<Outcome>),
+}
+
+impl Request {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Shard { request, .. } => request.lane(),
+            // Core 0 sends the first two while it serves a change to the catalog. On the changes'
+            // own lane, those waiting their turn could take all the room.
+            Self::Install(_) | Self::Purge(_) | Self::Stats => Lane::Read,
+            Self::CreateCollection(_) | Self::DropCollection(_) => Lane::Write,
+        }
+    }
+}
+
+impl ShardRequest {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Write(_) | Self::DeleteMatching(_) => Lane::Write,
+            _ => Lane::Read,
+        }
+    }
+}
+
+impl Reply {
+    /// What the mesh delivered, with failures as errors.
+    pub fn checked(delivered: Option<Self>) -> Result<Self, RouterError> {
+        match delivered {
+            Some(Self::Failed(error)) => Err(error),
+            Some(reply) => Ok(reply),
+            None => Err(RouterError::NoAnswer),
+        }
+    }
+}
+
+/// Takes a reply apart, or fails the request if it is of another kind.
+macro_rules! expect_reply {
+    ($reply:expr, $pattern:pat => $value:expr) => {
+        match $reply {
+            $pattern => $value,
+            _ => return Err($crate::router::RouterError::NoAnswer),
+        }
+    };
+}
+pub(super) use expect_reply;

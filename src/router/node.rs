@@ -1,0 +1,172 @@
+//! Starting and stopping: opens the data, gives each core its share, and recovers it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures_util::StreamExt;
+
+use super::Router;
+use super::catalog::{Catalog, CatalogOwner, Collection, LocalCatalog};
+use super::clock::{Clock, TimeBase};
+use super::messages::{Reply, Request};
+use super::metrics::Metrics;
+use super::placement::ShardId;
+use crate::index::IndexOptions;
+use crate::runtime::{Mesh, MeshLinks, Semaphore, SidePool, StartError};
+use crate::schema::SchemaError;
+use crate::shard::{Shard, ShardError, ShardOptions};
+use crate::simd::SimdLevel;
+use crate::store::{CollectionId, DataDirectory, ShardStore, StoreError};
+use crate::text::Tokenizer;
+
+/// A core's requests in flight on one lane, to all cores together.
+const MAX_REQUESTS_IN_FLIGHT: usize = 2048;
+const MIN_REQUESTS_PER_PEER: usize = 32;
+/// The documents that one core may have on their way to shards.
+const MAX_WRITE_BYTES_IN_FLIGHT: usize = 64 << 20;
+/// The parts that one core recovers side by side.
+const RECOVERING_PARTS: usize = 4;
+
+/// How a node is to run.
+#[derive(Clone, Copy, Debug)]
+pub struct NodeOptions {
+    /// The number of cores, from 1 to [`MAX_CORES`](super::MAX_CORES).
+    pub cores: usize,
+    /// The instruction set for kernels.
+    pub simd: SimdLevel,
+    /// See [`ShardOptions::max_tail_bytes`].
+    pub max_tail_bytes: usize,
+}
+
+/// Why the data could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message is its variant's description")]
+pub enum OpenError {
+    #[error("the catalog holds a collection that this build cannot use; upgrade Shrike: {0}")]
+    Schema(#[from] SchemaError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Start(#[from] StartError),
+}
+
+/// What all cores share. After the start none of it changes.
+pub(super) struct Node {
+    pub shard_options: ShardOptions,
+    pub time: TimeBase,
+    recovering_cores: AtomicUsize,
+}
+
+impl Node {
+    pub fn is_ready(&self) -> bool {
+        self.recovering_cores.load(Ordering::Acquire) == 0
+    }
+}
+
+/// One core's share of a node, to be sent to its thread.
+pub struct CoreSeed {
+    node: Arc<Node>,
+    links: MeshLinks<Request, Reply>,
+    stores: Vec<(ShardId, Arc<ShardStore>)>,
+    catalog: Catalog,
+    /// Collections whose drop was interrupted.
+    dropped: Vec<CollectionId>,
+    next_id: CollectionId,
+}
+
+/// Opens every shard and the catalog. Call it before any thread is pinned.
+pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<CoreSeed>, OpenError> {
+    let NodeOptions { cores, simd, max_tail_bytes } = options;
+    let stores: Vec<_> = directory.open_shards(cores)?.into_iter().map(Arc::new).collect();
+    let stored = stores[0].catalog()?;
+    let (dropped, live): (Vec<_>, Vec<_>) = stored.records.into_iter().partition(|record| record.is_dropped);
+    let catalog: Catalog = live
+        .into_iter()
+        .map(|record| Collection::from_record(record).map(Arc::new))
+        .collect::<Result<_, _>>()?;
+
+    let shard_options = ShardOptions {
+        index: IndexOptions::new(simd),
+        max_tail_bytes,
+        commit_pool: SidePool::new("commit", 2 * stores.len() + 2)?,
+        file_pool: SidePool::new("file", 2 * stores.len() + 2)?,
+        compute_pool: SidePool::new("compute", 4 * cores)?,
+    };
+    let node =
+        Arc::new(Node { shard_options, time: TimeBase::new(), recovering_cores: AtomicUsize::new(cores) });
+    let links = MeshLinks::full(cores, (MAX_REQUESTS_IN_FLIGHT / cores).max(MIN_REQUESTS_PER_PEER));
+    let seed = |(core, links)| CoreSeed {
+        node: node.clone(),
+        links,
+        stores: (0..).map(ShardId).zip(stores.iter().cloned()).skip(core).step_by(cores).collect(),
+        catalog: catalog.clone(),
+        dropped: dropped.iter().map(|record| record.id).collect(),
+        next_id: stored.next_id,
+    };
+    Ok(links.into_iter().enumerate().map(seed).collect())
+}
+
+impl CoreSeed {
+    /// Joins the mesh, on the core's own thread. The future that it returns recovers the core's data.
+    pub async fn start(self, cpu: Option<usize>) -> (Rc<Router>, impl Future<Output = ()>) {
+        let Self { node, links, stores, catalog, dropped, next_id } = self;
+        let mesh = Mesh::connect(links).await;
+        let owner = (mesh.core().0 == 0).then(|| CatalogOwner {
+            store: stores[0].1.clone(),
+            catalog: RefCell::new(catalog.clone()),
+            next_id: Cell::new(next_id),
+            turn: Semaphore::new(1),
+        });
+        let router = Rc::new(Router {
+            shards: stores
+                .into_iter()
+                .map(|(id, store)| (id, Shard::new(store, node.shard_options.clone())))
+                .collect(),
+            catalog: RefCell::new(LocalCatalog::new(&catalog)),
+            owner,
+            clock: Clock::new(mesh.core()),
+            reader: RefCell::default(),
+            tokenizer: RefCell::new(Tokenizer::new(node.shard_options.index.simd)),
+            statistics: RefCell::default(),
+            write_room: Semaphore::new(MAX_WRITE_BYTES_IN_FLIGHT),
+            metrics: Metrics::default(),
+            cpu,
+            node,
+            mesh,
+        });
+        let handler = Rc::downgrade(&router);
+        router.mesh.serve(move |request, responder| {
+            if let Some(router) = handler.upgrade() {
+                router.handle(request, responder);
+            }
+        });
+        (router.clone(), router.recover(catalog, dropped))
+    }
+}
+
+impl Router {
+    async fn recover(self: Rc<Self>, catalog: Catalog, dropped: Vec<CollectionId>) {
+        let parts = catalog.iter().flat_map(|collection| {
+            let shards = self.shards.iter().filter(|(id, _)| collection.placement.shards().contains(id));
+            shards.map(|(_, shard)| shard.recover(collection.id, collection.schema.clone()))
+        });
+        let mut recovering = futures_util::stream::iter(parts).buffer_unordered(RECOVERING_PARTS);
+        while let Some(newest) = recovering.next().await {
+            self.node.time.resume_after(newest);
+        }
+        for collection in dropped {
+            self.finish_drop(collection).await;
+        }
+        self.node.recovering_cores.fetch_sub(1, Ordering::AcqRel);
+    }
+
+    /// Saves this core's indexes and closes its shards. Call it once no core has requests left.
+    pub async fn stop(&self) -> Result<(), ShardError> {
+        futures_util::future::join_all(self.shards.iter().map(|(_, shard)| shard.stop()))
+            .await
+            .into_iter()
+            .collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Reading documents without ranking them: one by id, or all that match, oldest first.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Router;
+use super::catalog::Collection;
+use super::error::RouterError;
+use super::messages::{Reply, ShardRequest, expect_reply};
+use crate::query::{Condition, parse_filters};
+use crate::runtime::{SidePool, pace};
+use crate::schema::Stamp;
+use crate::search::{OldestFirst, Selection};
+
+/// Documents as they stood at one moment on each shard, to be read oldest first.
+#[derive(Clone)]
+pub struct Documents {
+    selection: Selection,
+    is_cold: bool,
+    pool: SidePool,
+}
+
+impl Documents {
+    /// How many there are.
+    pub fn count(&self) -> u64 {
+        self.selection.count()
+    }
+
+    /// Starts reading those that were first written after `after`.
+    pub fn walk(self, after: Stamp) -> DocumentWalk {
+        DocumentWalk {
+            remaining: Some(self.selection.oldest_first(after)),
+            is_cold: self.is_cold,
+            pool: self.pool,
+        }
+    }
+}
+
+/// A place in some [`Documents`].
+pub struct DocumentWalk {
+    remaining: Option<OldestFirst>,
+    is_cold: bool,
+    pool: SidePool,
+}
+
+impl DocumentWalk {
+    /// Whether every document has been read.
+    pub fn is_finished(&self) -> bool {
+        self.remaining.as_ref().is_none_or(OldestFirst::is_finished)
+    }
+
+    /// Gives `visit` the stamp, id and JSON of each next document, until it returns false or none
+    /// is left. It may run on another thread, so it works on `state`, which is handed back.
+    pub async fn read<S: Send + 'static>(
+        &mut self,
+        mut state: S,
+        visit: fn(&mut S, Stamp, &[u8], &[u8]) -> bool,
+    ) -> S {
+        let Some(mut remaining) = self.remaining.take() else { return state };
+        let read = async move || {
+            while remaining
+                .next_document()
+                .is_some_and(|(stamp, id, json)| visit(&mut state, stamp, id, json))
+            {
+                pace().await;
+            }
+            (state, remaining)
+        };
+        let (state, remaining) = self.pool.run_if(self.is_cold, read).await;
+        self.remaining = Some(remaining);
+        state
+    }
+}
+
+impl Router {
+    /// The document with this id.
+    pub async fn get(&self, collection: &Collection, id: &str) -> Result<Option<Bytes>, RouterError> {
+        let shard = collection.placement.shards()[collection.placement.locate(id)];
+        let reply = Reply::checked(self.send(shard, collection, ShardRequest::Get(id.into())).await.await)?;
+        Ok(expect_reply!(reply, Reply::Document(json) => json))
+    }
+
+    /// The documents that pass `filter_by`, or all if it is blank.
+    pub async fn select(
+        &self,
+        collection: &Collection,
+        filter_by: &[&str],
+    ) -> Result<Documents, RouterError> {
+        let condition = self.filter(collection, filter_by)?.unwrap_or(Condition::ALL);
+        self.gather(collection, condition, ShardRequest::Select).await
+    }
+
+    pub(super) fn filter(
+        &self,
+        collection: &Collection,
+        filter_by: &[&str],
+    ) -> Result<Option<Condition>, RouterError> {
+        Ok(parse_filters(filter_by, &collection.schema, &mut self.tokenizer.borrow_mut())?)
+    }
+
+    /// Joins the selections that each shard gives in reply to `request`.
+    pub(super) async fn gather(
+        &self,
+        collection: &Collection,
+        condition: Condition,
+        request: fn(Arc<Condition>) -> ShardRequest,
+    ) -> Result<Documents, RouterError> {
+        let condition = Arc::new(condition);
+        let mut all = Documents {
+            selection: Selection::default(),
+            is_cold: false,
+            pool: self.node.shard_options.compute_pool.clone(),
+        };
+        for reply in self.fan_out(collection, |_| request(condition.clone())).await? {
+            let (selection, is_cold) =
+                expect_reply!(reply, Reply::Selected { selection, is_cold } => (selection, is_cold));
+            all.selection.merge(selection);
+            all.is_cold |= is_cold;
+        }
+        Ok(all)
+    }
+}

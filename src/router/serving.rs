@@ -1,0 +1,89 @@
+//! Answers the requests that reach this core, from another or from itself.
+
+use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
+
+use futures_util::FutureExt;
+
+use super::Router;
+use super::error::RouterError;
+use super::messages::{Reply, Request, ShardRequest, ViewChoice};
+use super::placement::ShardId;
+use crate::runtime::{Responder, spawn_now};
+use crate::shard::{Part, ShardError};
+use crate::store::CollectionId;
+
+impl Router {
+    /// The task runs at once, so writes reach their part's queue in the order that they were sent.
+    /// If it panics, the responder is dropped and the asker is told.
+    pub(super) fn handle(self: Rc<Self>, request: Request, responder: Responder<Request, Reply>) {
+        let answer = async move {
+            let reply = match request {
+                Request::Shard { shard, collection, request } => match self.part(shard, collection) {
+                    Ok(part) => serve_part(part, request).await.map_err(RouterError::from),
+                    Err(error) => Err(error.into()),
+                },
+                // Boxed, so that the task of a search stays small.
+                other => Box::pin(self.serve_core(other)).await,
+            };
+            responder.reply(reply.unwrap_or_else(Reply::Failed));
+        };
+        spawn_now(AssertUnwindSafe(answer).catch_unwind().map(drop));
+    }
+
+    fn part(&self, shard: ShardId, collection: CollectionId) -> Result<Rc<Part>, ShardError> {
+        self.shards.iter().find(|(id, _)| *id == shard).ok_or(ShardError::Dropped)?.1.part(collection)
+    }
+
+    async fn serve_core(&self, request: Request) -> Result<Reply, RouterError> {
+        Ok(match request {
+            Request::CreateCollection(schema) => Reply::Collection(self.create_as_owner(schema).await?),
+            Request::DropCollection(name) => Reply::Collection(self.drop_as_owner(&name).await?),
+            Request::Install(catalog) => {
+                self.install(&catalog);
+                Reply::Done
+            }
+            Request::Purge(collection) => {
+                self.purge(collection).await?;
+                Reply::Done
+            }
+            Request::Stats => Reply::Stats(Box::new(self.own_stats())),
+            Request::Shard { .. } => return Err(RouterError::NoAnswer),
+        })
+    }
+}
+
+async fn serve_part(part: Rc<Part>, request: ShardRequest) -> Result<Reply, ShardError> {
+    Ok(match request {
+        ShardRequest::Statistics(plan) => {
+            let view = part.view();
+            Reply::Statistics { statistics: part.statistics(view.clone(), plan).await, view }
+        }
+        ShardRequest::Search { plan, scoring, view, with_statistics, deadline } => {
+            let view = match view {
+                ViewChoice::Version(version) if part.view().version != version => return Ok(Reply::Stale),
+                ViewChoice::Latest | ViewChoice::Version(_) => part.view(),
+                ViewChoice::Pinned(view) => view,
+            };
+            let mut statistics = None;
+            if with_statistics {
+                statistics = Some(part.statistics(view.clone(), plan.clone()).await);
+            }
+            Reply::Searched {
+                partial: part.search(view.clone(), plan, scoring, deadline).await,
+                view,
+                statistics,
+            }
+        }
+        ShardRequest::Select(condition) => {
+            Reply::Selected { selection: part.select(condition).await, is_cold: part.view().is_cold }
+        }
+        ShardRequest::Get(id) => Reply::Document(part.get(id).await),
+        ShardRequest::Count => Reply::Count(part.view().slice.live_count()),
+        ShardRequest::Write(writes) => Reply::Written(part.write(writes).await?),
+        ShardRequest::DeleteMatching(condition) => Reply::Selected {
+            selection: part.delete_matching(condition).await?,
+            is_cold: part.view().is_cold,
+        },
+    })
+}

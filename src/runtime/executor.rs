@@ -1,0 +1,81 @@
+//! One core: a pinned thread with its reactor.
+
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use glommio::{LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement};
+
+use super::machine::StartError;
+use super::tasks::create_queues;
+
+/// A message does not interrupt a busy core, so this is how long one may wait behind other work.
+const TIME_SLICE: Duration = Duration::from_micros(250);
+/// RocksDB does the file I/O, so the reactor needs almost no registered memory.
+const IO_MEMORY_BYTES: usize = 64 << 10;
+const STACK_BYTES: usize = 8 << 20;
+
+/// Numbers the cores of this process from 0. Not a CPU number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub struct CoreId(pub usize);
+
+/// Where and how a core runs.
+#[derive(Clone, Copy, Debug)]
+pub struct CoreOptions {
+    /// Which core it is.
+    pub id: CoreId,
+    /// The CPU to pin it to.
+    pub cpu: Option<usize>,
+    /// How long it polls for work before it sleeps. Waking costs more than a cheap query.
+    pub spin: Duration,
+}
+
+fn make_executor(placement: Placement, spin: Duration) -> Result<LocalExecutor, StartError> {
+    let builder = LocalExecutorBuilder::new(placement)
+        .preempt_timer(TIME_SLICE)
+        .spin_before_park(spin)
+        .io_memory(IO_MEMORY_BYTES)
+        .blocking_thread_pool_placement(PoolPlacement::Unbound(1));
+    builder.make().map_err(|error| StartError::Reactor(error.to_string()))
+}
+
+/// Starts a core that runs `main`, which is told the CPU if pinning worked. A core that cannot
+/// start calls `on_failure`. One that panics ends the process, since its state can no longer be
+/// trusted and a restart recovers from disk.
+pub fn spawn_core<F: Future<Output = ()>>(
+    options: CoreOptions,
+    main: impl FnOnce(Option<usize>) -> F + Send + 'static,
+    on_failure: impl FnOnce(StartError) + Send + 'static,
+) -> Result<JoinHandle<()>, StartError> {
+    let run = move || {
+        let pinned = options.cpu.and_then(|cpu| {
+            let executor = make_executor(Placement::Fixed(cpu), options.spin);
+            executor
+                .inspect_err(|error| tracing::warn!(core = options.id.0, cpu, %error, "running unpinned"))
+                .ok()
+        });
+        let cpu = options.cpu.filter(|_| pinned.is_some());
+        match pinned.map_or_else(|| make_executor(Placement::Unbound, options.spin), Ok) {
+            Ok(executor) => {
+                let _guard = AbortOnPanic;
+                executor.run(async {
+                    create_queues();
+                    main(cpu).await;
+                });
+            }
+            Err(error) => on_failure(error),
+        }
+    };
+    let thread =
+        std::thread::Builder::new().name(format!("shrike-core-{}", options.id.0)).stack_size(STACK_BYTES);
+    thread.spawn(run).map_err(StartError::Thread)
+}
+
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Everything that knows glommio: pinned executors, their task queues, the mesh between them, and
+//! the side threads that take what a reactor must not do.
+
+mod executor;
+mod machine;
+mod mesh;
+mod net;
+mod pool;
+mod tasks;
+
+pub use executor::{CoreId, CoreOptions, spawn_core};
+pub use machine::{StartError, allowed_cpus, default_core_count, prepare_process};
+pub use mesh::{Lane, Mesh, MeshLinks, Pending, Responder};
+pub use net::{Listener, Socket, bind_listeners};
+pub use pool::SidePool;
+pub use tasks::{
+    Notify, Permit, Priority, Semaphore, channel, drive, oneshot, pace, sleep, spawn, spawn_now, timeout,
+};

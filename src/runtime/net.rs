@@ -1,0 +1,65 @@
+//! A listening socket for each core, all on one port.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{FromRawFd, IntoRawFd};
+
+use socket2::{Domain, Type};
+
+use super::machine::StartError;
+
+const BACKLOG: i32 = 4096;
+
+/// A connection, on the core that accepted it.
+pub type Socket = glommio::net::TcpStream;
+
+/// Binds `count` sockets to one address, and returns the address with its port resolved. The
+/// kernel spreads new connections over them.
+pub fn bind_listeners(
+    address: SocketAddr,
+    count: usize,
+) -> Result<(SocketAddr, Vec<TcpListener>), StartError> {
+    let bind = |address: SocketAddr, is_first: bool| -> io::Result<TcpListener> {
+        let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.set_tcp_nodelay(true)?;
+        // The first socket shares the port only once it is bound. Were it shared from the start, a
+        // second server would silently get half the connections, and not an error.
+        socket.set_reuse_port(!is_first)?;
+        socket.bind(&address.into())?;
+        if is_first {
+            socket.set_reuse_port(true)?;
+        }
+        socket.listen(BACKLOG)?;
+        Ok(socket.into())
+    };
+    let bind_all = || {
+        let mut listeners = vec![bind(address, true)?];
+        let resolved = listeners[0].local_addr()?;
+        while listeners.len() < count {
+            listeners.push(bind(resolved, false)?);
+        }
+        Ok((resolved, listeners))
+    };
+    bind_all().map_err(|source: io::Error| match source.kind() {
+        ErrorKind::AddrInUse => StartError::AddressInUse(address),
+        _ => StartError::Listen { address, source },
+    })
+}
+
+/// A listening socket on this core's reactor.
+#[derive(Debug)]
+pub struct Listener(glommio::net::TcpListener);
+
+impl Listener {
+    /// Takes over one of [`bind_listeners`]'s sockets.
+    pub fn new(socket: TcpListener) -> Self {
+        // SAFETY: `into_raw_fd` gives up an open listening socket, so the new value is its only owner.
+        Self(unsafe { glommio::net::TcpListener::from_raw_fd(socket.into_raw_fd()) })
+    }
+
+    /// The next connection.
+    pub async fn accept(&self) -> io::Result<Socket> {
+        Ok(self.0.accept().await?)
+    }
+}

@@ -1,0 +1,60 @@
+//! Side threads, for work that blocks: syncs, file reads and writes, and searches of cold data.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::task::{Context, Poll, Waker};
+
+use super::machine::StartError;
+use super::tasks::oneshot;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Threads that are not pinned. Its queue is bounded by its callers: each waits for its job, and
+/// the connections and the mesh bound the callers. The threads end when the last clone is dropped.
+#[derive(Clone, Debug)]
+pub struct SidePool {
+    jobs: crossbeam_channel::Sender<Job>,
+}
+
+impl SidePool {
+    /// Starts the threads. Call it before pinning, or they inherit the caller's CPU.
+    pub fn new(name: &str, threads: usize) -> Result<Self, StartError> {
+        let (jobs, queue) = crossbeam_channel::unbounded::<Job>();
+        for _ in 0..threads {
+            let queue = queue.clone();
+            let serve = move || queue.into_iter().for_each(|job| job());
+            std::thread::Builder::new()
+                .name(format!("shrike-{name}"))
+                .spawn(serve)
+                .map_err(StartError::Thread)?;
+        }
+        Ok(Self { jobs })
+    }
+
+    /// Starts `job` at once. It finishes even if the future is dropped. Its panic is the caller's.
+    pub fn run<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        job: F,
+    ) -> impl Future<Output = T> + use<T, F> {
+        let (sender, receiver) = oneshot::shared();
+        let job = move || _ = sender.send(catch_unwind(AssertUnwindSafe(job)));
+        self.jobs.send(Box::new(job)).expect("the threads outlive every clone of the pool");
+        async { receiver.await.ok().expect("every job is run").unwrap_or_else(|panic| resume_unwind(panic)) }
+    }
+
+    /// Runs `work` on this core, or with `aside` on a side thread. It may wait only in
+    /// [`pace`](super::pace), which does nothing there.
+    pub async fn run_if<T: Send + 'static>(
+        &self,
+        aside: bool,
+        work: impl AsyncFnOnce() -> T + Send + 'static,
+    ) -> T {
+        if !aside {
+            return work().await;
+        }
+        let run_through = move || match std::pin::pin!(work()).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => result,
+            Poll::Pending => unreachable!("work that may run on a side thread waits for nothing"),
+        };
+        self.run(run_through).await
+    }
+}

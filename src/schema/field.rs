@@ -1,0 +1,108 @@
+//! One field of a collection, and what the index keeps for it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::WordRules;
+
+/// Names a field within one collection. Segments store it in place of the name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FieldId(pub(super) u32);
+
+impl FieldId {
+    /// The field's place in its schema.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The type of a value, or of each element of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scalar {
+    /// Text.
+    String,
+    /// A signed 32-bit integer.
+    Int32,
+    /// A signed 64-bit integer.
+    Int64,
+    /// A 64-bit floating-point number.
+    Float,
+    /// True or false.
+    Bool,
+}
+
+impl Scalar {
+    const ALL: [Self; 5] = [Self::String, Self::Int32, Self::Int64, Self::Float, Self::Bool];
+
+    /// The name used in schemas.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::Int32 => "int32",
+            Self::Int64 => "int64",
+            Self::Float => "float",
+            Self::Bool => "bool",
+        }
+    }
+}
+
+/// A scalar type, or an array of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FieldType {
+    /// The type of each value.
+    pub scalar: Scalar,
+    /// Whether the field holds a list of them.
+    pub array: bool,
+}
+
+impl FromStr for FieldType {
+    type Err = ();
+
+    fn from_str(name: &str) -> Result<Self, ()> {
+        let element = name.strip_suffix("[]");
+        let scalar = Scalar::ALL.into_iter().find(|scalar| scalar.name() == element.unwrap_or(name));
+        Ok(Self { scalar: scalar.ok_or(())?, array: element.is_some() })
+    }
+}
+
+impl fmt::Display for FieldType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}{}", self.scalar.name(), if self.array { "[]" } else { "" })
+    }
+}
+
+/// A field whose options have been checked and whose defaults are filled in.
+#[derive(Clone, Debug)]
+pub struct Field {
+    /// What segments call it.
+    pub id: FieldId,
+    /// The key in documents.
+    pub name: String,
+    /// What its values must be.
+    pub kind: FieldType,
+    /// Whether a document may lack it.
+    pub optional: bool,
+    /// Whether it can be searched and filtered. If not, it is only stored.
+    pub index: bool,
+    /// Whether `facet_by` may name it.
+    pub facet: bool,
+    /// Whether `sort_by` may name it.
+    pub sort: bool,
+    /// How its text is cut into words.
+    pub word_rules: WordRules,
+}
+
+impl Field {
+    /// Whether the index holds its words.
+    pub fn is_text(&self) -> bool {
+        self.index && self.kind.scalar == Scalar::String
+    }
+
+    /// Whether its column holds strings of any length. Other text fields keep only short values
+    /// there, for `:=`, and leave long ones to the stored document.
+    pub fn keeps_long_values(&self) -> bool {
+        self.facet || self.sort
+    }
+}

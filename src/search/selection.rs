@@ -1,0 +1,129 @@
+//! Every match of a condition, for export, listing and deleting by filter.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::sync::Arc;
+
+use roaring::RoaringBitmap;
+
+use super::matcher::{Matcher, Sources};
+use crate::budget::{Budget, Paused, Resumable};
+use crate::index::{DocOrdinal, DocSet, Segment, Slice, Span};
+use crate::query::Condition;
+use crate::schema::{Schema, Stamp};
+use crate::simd::SimdLevel;
+
+/// Some documents, and the segments that hold them. Later writes do not change it.
+#[derive(Clone, Default)]
+pub struct Selection {
+    parts: Vec<(Arc<Segment>, RoaringBitmap)>,
+}
+
+impl Selection {
+    /// The number of documents.
+    pub fn count(&self) -> u64 {
+        self.parts.iter().map(|(_, docs)| docs.len()).sum()
+    }
+
+    /// Adds the documents of another slice.
+    pub fn merge(&mut self, other: Self) {
+        self.parts.extend(other.parts);
+    }
+
+    /// The documents that were first written after `after`, in the order that they were.
+    pub fn oldest_first(self, after: Stamp) -> OldestFirst {
+        let mut walk = OldestFirst { parts: Vec::new(), heads: BinaryHeap::new() };
+        for (segment, mut docs) in self.parts {
+            docs.remove_range(segment.stored().count_newer_than(after)..);
+            let mut docs = docs.into_iter();
+            if let Some(doc) = docs.next_back().map(DocOrdinal) {
+                walk.heads.push(Reverse((segment.stored().stamp(doc), walk.parts.len(), doc)));
+                walk.parts.push((segment, docs));
+            }
+        }
+        walk
+    }
+}
+
+/// A walk over a [`Selection`].
+pub struct OldestFirst {
+    parts: Vec<(Arc<Segment>, roaring::bitmap::IntoIter)>,
+    heads: BinaryHeap<Reverse<(Stamp, usize, DocOrdinal)>>,
+}
+
+impl OldestFirst {
+    /// The next document's stamp, id and JSON.
+    pub fn next_document(&mut self) -> Option<(Stamp, &[u8], &[u8])> {
+        let mut head = self.heads.peek_mut()?;
+        let Reverse((stamp, part, doc)) = *head;
+        let (segment, docs) = &mut self.parts[part];
+        match docs.next_back().map(DocOrdinal) {
+            Some(next) => *head = Reverse((segment.stored().stamp(next), part, next)),
+            None => _ = PeekMut::pop(head),
+        }
+        let (id, json) = segment.stored().record(doc);
+        Some((stamp, id, json))
+    }
+
+    /// Whether every document has been given.
+    pub fn is_finished(&self) -> bool {
+        self.heads.is_empty()
+    }
+}
+
+/// Finds a condition's matches in one slice.
+pub struct Selector<'a> {
+    slice: &'a Slice,
+    schema: &'a Schema,
+    condition: &'a Condition,
+    level: SimdLevel,
+    /// The matcher of the selection's last part, and where it goes on.
+    current: Option<(Matcher<'a>, Span)>,
+    matches: DocSet,
+    selection: Selection,
+}
+
+impl<'a> Selector<'a> {
+    /// A selector that has done no work yet.
+    pub fn new(slice: &'a Slice, schema: &'a Schema, condition: &'a Condition, level: SimdLevel) -> Self {
+        Self {
+            slice,
+            schema,
+            condition,
+            level,
+            current: None,
+            matches: DocSet::new(level),
+            selection: Selection::default(),
+        }
+    }
+
+    /// The matches, once `step` has returned `Ok`.
+    pub fn finish(self) -> Selection {
+        self.selection
+    }
+}
+
+impl Resumable for Selector<'_> {
+    fn step(&mut self, budget: &mut Budget) -> Result<(), Paused> {
+        loop {
+            while let (Some((matcher, span)), Some((segment, docs))) =
+                (&mut self.current, self.selection.parts.last_mut())
+            {
+                budget.spend(Budget::STEP_NANOS)?;
+                matcher.select(*span, &mut self.matches);
+                *docs |=
+                    RoaringBitmap::from_lsb0_bytes(span.start, bytemuck::cast_slice(self.matches.to_bits()));
+                match Span::starting_at(span.end, segment.doc_count()) {
+                    Some(next) => *span = next,
+                    None => self.current = None,
+                }
+            }
+            let Some(live) = self.slice.segments().get(self.selection.parts.len()) else { return Ok(()) };
+            let sources = Sources { live, schema: self.schema, level: self.level, clauses: &[] };
+            self.current =
+                Matcher::new(&sources, self.condition).zip(Span::starting_at(0, live.segment.doc_count()));
+            self.selection.parts.push((live.segment.clone(), RoaringBitmap::new()));
+        }
+    }
+}

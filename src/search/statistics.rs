@@ -1,0 +1,162 @@
+//! What BM25 needs to know of the whole collection, and the integer weights made from it.
+//!
+//! Only live documents count, so a score does not depend on what has been merged.
+
+use smallvec::SmallVec;
+
+use crate::budget::{Budget, Paused, Resumable};
+use crate::index::{
+    ABSENT, Cursor, DocOrdinal, DocSet, K1, LengthNorm, LiveSegment, QUALITY_SCALE, SPAN_DOCS, Slice, Span,
+    TextTotals,
+};
+use crate::query::{Clause, Plan};
+use crate::schema::FieldId;
+use crate::simd::SimdLevel;
+
+/// What the clauses' weights add up to. With rounding, and times the best quality, it fits a `u32`.
+const TOTAL_WEIGHT: f64 = 60_000.0;
+
+/// Counts for one plan, over one slice or over several.
+#[derive(Clone, Debug, Default)]
+pub struct Statistics {
+    /// The live documents.
+    pub documents: u64,
+    /// The text in each clause's field.
+    pub fields: SmallVec<[TextTotals; 4]>,
+    /// How many documents hold each of [`Self::words_of`].
+    pub holders: SmallVec<[u64; 4]>,
+}
+
+impl Statistics {
+    /// Every word of every clause, in order.
+    pub fn words_of(plan: &Plan) -> impl Iterator<Item = (FieldId, &[u8])> {
+        plan.clauses
+            .iter()
+            .flat_map(|clause| clause.words.words.iter().map(|word| (clause.words.field, &**word)))
+    }
+
+    /// Adds another slice's counts for the same plan.
+    pub fn merge(&mut self, other: &Self) {
+        self.documents += other.documents;
+        self.fields.resize(other.fields.len(), TextTotals::default());
+        self.fields.iter_mut().zip(&other.fields).for_each(|(sum, more)| *sum += *more);
+        self.holders.resize(other.holders.len(), 0);
+        self.holders.iter_mut().zip(&other.holders).for_each(|(sum, more)| *sum += more);
+    }
+}
+
+/// Counts a plan's statistics in one slice.
+pub struct StatisticsGatherer<'a> {
+    slice: &'a Slice,
+    level: SimdLevel,
+    words: SmallVec<[(FieldId, &'a [u8]); 4]>,
+    /// Counts pairs of a word and a segment.
+    done: usize,
+    statistics: Statistics,
+}
+
+impl<'a> StatisticsGatherer<'a> {
+    /// A gatherer that has looked up no word yet.
+    pub fn new(slice: &'a Slice, plan: &'a Plan, level: SimdLevel) -> Self {
+        let totals = |clause: &Clause| {
+            let mut totals = TextTotals::default();
+            slice.segments().iter().for_each(|live| totals += live.text_totals(clause.words.field));
+            totals
+        };
+        let words: SmallVec<_> = Statistics::words_of(plan).collect();
+        let statistics = Statistics {
+            documents: slice.live_count(),
+            fields: plan.clauses.iter().map(totals).collect(),
+            holders: SmallVec::from_elem(0, words.len()),
+        };
+        Self { slice, level, words, done: 0, statistics }
+    }
+
+    /// The counts, once `step` has returned `Ok`.
+    pub fn finish(self) -> Statistics {
+        self.statistics
+    }
+}
+
+impl Resumable for StatisticsGatherer<'_> {
+    fn step(&mut self, budget: &mut Budget) -> Result<(), Paused> {
+        let segments = self.slice.segments();
+        while self.done < self.words.len() * segments.len() {
+            let (word, live) = (self.done / segments.len(), &segments[self.done % segments.len()]);
+            budget.spend(500 + live.deleted().len() as usize)?;
+            self.statistics.holders[word] += live_holders(live, self.words[word], self.level) as u64;
+            self.done += 1;
+        }
+        Ok(())
+    }
+}
+
+fn live_holders(live: &LiveSegment, (field, word): (FieldId, &[u8]), level: SimdLevel) -> usize {
+    let Some(postings) = live.segment.text(field).and_then(|text| text.postings(word)) else { return 0 };
+    let holders = postings.count() as usize;
+    if live.deleted().is_empty() {
+        return holders;
+    }
+    let mut cursor = Cursor::new(level, postings);
+    if live.deleted().len() as usize * 16 < holders.min(SPAN_DOCS as usize) {
+        let deleted: Vec<_> = live.deleted().iter().map(DocOrdinal).collect();
+        return holders - cursor.ranks(&deleted).iter().filter(|&&rank| rank != ABSENT).count();
+    }
+    let mut set = DocSet::new(level);
+    let spans = (0..).map_while(|index| Span::starting_at(index * SPAN_DOCS, live.segment.doc_count()));
+    let deleted_holders = spans.filter_map(|span| {
+        let deleted = live.deleted_in(span)?;
+        cursor.select(span, &mut set);
+        set.retain_bits(deleted, true);
+        Some(set.len())
+    });
+    holders - deleted_holders.sum::<usize>()
+}
+
+/// How to score a plan's clauses. Every shard gets the same.
+#[derive(Clone, Debug, Default)]
+pub struct Scoring {
+    /// Each clause's weight and length norm.
+    pub(super) clauses: SmallVec<[(u32, LengthNorm); 4]>,
+    /// BM25's score for each unit of the integer one.
+    scale: f64,
+}
+
+impl Scoring {
+    /// Whether the order of hits depends on [`Statistics::holders`]. A lone clause has all the
+    /// weight whatever its rarity, so it can be ranked before that is known.
+    pub fn needs_holders(plan: &Plan) -> bool {
+        plan.clauses.len() > 1
+    }
+
+    /// A clause weighs its boost times the sum of its words' inverse document frequencies.
+    pub fn new(plan: &Plan, statistics: &Statistics) -> Self {
+        let mut holders = statistics.holders.iter().map(|&count| count as f64);
+        let documents = statistics.documents as f64;
+        let weigh = |clause: &Clause| {
+            let (mut idf, mut can_match) = (0.0, true);
+            for count in holders.by_ref().take(clause.words.words.len()) {
+                idf += (1.0 + (documents - count + 0.5) / (count + 0.5)).ln();
+                can_match &= count > 0.0;
+            }
+            if can_match { idf * f64::from(clause.boost) } else { 0.0 }
+        };
+        let weights: SmallVec<[f64; 4]> = plan.clauses.iter().map(weigh).collect();
+        let total: f64 = weights.iter().sum();
+        let share = |(clause, weight): (&Clause, &f64)| match clause.boost {
+            0 => 0,
+            _ if !Self::needs_holders(plan) => TOTAL_WEIGHT as u32,
+            _ => ((weight / total * TOTAL_WEIGHT).round() as u32).max(1),
+        };
+        let shares = plan.clauses.iter().zip(&weights).map(share);
+        Self {
+            clauses: shares.zip(statistics.fields.iter().copied().map(LengthNorm::new)).collect(),
+            scale: total * f64::from(K1 + 1.0) / (TOTAL_WEIGHT * f64::from(QUALITY_SCALE)),
+        }
+    }
+
+    /// The BM25 score that an integer score stands for.
+    pub fn bm25(&self, score: u32) -> f32 {
+        (f64::from(score) * self.scale) as f32
+    }
+}

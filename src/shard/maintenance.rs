@@ -1,0 +1,112 @@
+//! Decides when a part merges and checkpoints, and watches whether it is still in memory.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::Shard;
+use super::merge_policy::{Size, choose};
+use super::part::Part;
+use crate::index::LiveSegment;
+use crate::runtime::{Priority, pace, sleep, spawn};
+use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A part is at rest once nothing has been written for this long.
+const REST_AFTER: Duration = Duration::from_secs(1);
+/// Even a short tail is saved after this long.
+const MAX_TAIL_AGE: Duration = Duration::from_secs(30);
+/// At rest, a tail of this size is saved at once.
+const REST_TAIL_BYTES: usize = 1 << 20;
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// Small merges must be able to overtake a large one, or segments would pile up behind it.
+const MAX_MERGING_SEGMENTS: usize = 48;
+
+/// Looks after the shard's parts for as long as it lives.
+pub(super) fn start(shard: &Rc<Shard>) {
+    let shard = Rc::downgrade(shard);
+    spawn(Priority::Maintain, async move {
+        for round in 0.. {
+            sleep(TICK).await;
+            let Some(parts) = shard.upgrade().map(|shard| shard.parts()) else { return };
+            for part in parts {
+                part.maintain();
+                part.check_residency(round).await;
+                pace().await;
+            }
+        }
+    });
+}
+
+impl Part {
+    /// Starts whatever is due.
+    pub(super) fn maintain(self: &Rc<Self>) {
+        if self.is_closed() || Instant::now() < self.retry_at.get() {
+            return;
+        }
+        let is_at_rest = || {
+            !self.is_writing.get()
+                && self.last_write.get().elapsed() >= REST_AFTER
+                && self.merging.borrow().is_empty()
+        };
+        while let Some(sources) = self.next_merge(is_at_rest()) {
+            let ids: Vec<_> = sources.iter().map(|source| source.id).collect();
+            self.merging.borrow_mut().extend(&ids);
+            self.spawn(Priority::Maintain, async move |part| {
+                let merged = part.merge(sources).await;
+                part.merging.borrow_mut().retain(|id| !ids.contains(id));
+                part.back_off_after(merged, "merge");
+            });
+        }
+        if self.checkpoint_is_due(is_at_rest()) && !self.is_checkpointing.replace(true) {
+            self.spawn(Priority::Maintain, async |part| {
+                let saved = part.checkpoint().await;
+                part.is_checkpointing.set(false);
+                part.back_off_after(saved, "checkpoint");
+            });
+        }
+    }
+
+    /// Whether it would merge or checkpoint if writes stopped now.
+    pub(super) fn has_work_at_rest(&self) -> bool {
+        self.next_merge(true).is_some() || self.checkpoint_is_due(true)
+    }
+
+    fn next_merge(&self, is_at_rest: bool) -> Option<Vec<LiveSegment>> {
+        let (view, merging) = (self.view(), self.merging.borrow());
+        let free: Vec<_> = view.slice.segments().iter().filter(|live| !merging.contains(&live.id)).collect();
+        let sizes: Vec<_> = free.iter().map(|live| Size::of(live)).collect();
+        let chosen = choose(&sizes, is_at_rest).filter(|_| merging.len() < MAX_MERGING_SEGMENTS)?;
+        Some(chosen.into_iter().map(|at| free[at].clone()).collect())
+    }
+
+    fn checkpoint_is_due(&self, is_at_rest: bool) -> bool {
+        self.unsaved.get().is_some_and(|unsaved| {
+            unsaved.tail_bytes >= self.options.max_tail_bytes
+                || unsaved.since.elapsed() >= MAX_TAIL_AGE
+                || (is_at_rest && (unsaved.has_new_file || unsaved.tail_bytes >= REST_TAIL_BYTES))
+        })
+    }
+
+    /// Nothing is lost when either fails: the documents are in RocksDB.
+    fn back_off_after(&self, result: Result<(), StoreError>, work: &str) {
+        if let Err(error) = result {
+            tracing::error!(collection = self.view().schema.name(), %error, "a {work} failed and will be tried again");
+            self.retry_at.set(Instant::now() + RETRY_AFTER);
+        }
+    }
+
+    async fn check_residency(&self, round: usize) {
+        let mut mapped: Vec<_> =
+            self.view().slice.segments().iter().map(|live| live.segment.clone()).collect();
+        mapped.retain(|segment| segment.bytes().len() >= MIN_MAPPED_BYTES);
+        let is_cold = !mapped.is_empty()
+            && self
+                .options
+                .compute_pool
+                .run(move || !mapped.iter().all(|segment| is_resident(segment, round)))
+                .await;
+        if is_cold != self.view().is_cold {
+            self.publish(|view| view.is_cold = is_cold);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Reading a view: on the core in short steps, or on a side thread if that could block.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::part::{Part, View};
+use crate::query::{Condition, Plan};
+use crate::runtime::drive;
+use crate::search::{Partial, Scoring, Selection, Selector, SliceSearch, Statistics, StatisticsGatherer};
+
+impl Part {
+    /// Counts what scoring `plan` needs to know of `view`.
+    pub async fn statistics(&self, view: Arc<View>, plan: Arc<Plan>) -> Statistics {
+        let (level, is_cold) = (self.options.index.simd, view.is_cold);
+        let gather = async move || {
+            let mut gatherer = StatisticsGatherer::new(&view.slice, &plan, level);
+            drive(&mut gatherer, || false).await;
+            gatherer.finish()
+        };
+        self.options.compute_pool.run_if(is_cold, gather).await
+    }
+
+    /// Runs `plan` on `view`, until it is done or `deadline` has passed.
+    pub async fn search(
+        &self,
+        view: Arc<View>,
+        plan: Arc<Plan>,
+        scoring: Scoring,
+        deadline: Instant,
+    ) -> Partial {
+        let (level, is_heavy) = (self.options.index.simd, view.is_cold || plan.is_heavy());
+        let search = async move || {
+            let mut search = SliceSearch::new(&view.slice, &view.schema, &plan, &scoring, level);
+            drive(&mut search, || Instant::now() >= deadline).await;
+            search.finish()
+        };
+        self.options.compute_pool.run_if(is_heavy, search).await
+    }
+
+    /// Every document that matches now.
+    pub async fn select(&self, condition: Arc<Condition>) -> Selection {
+        let (level, view) = (self.options.index.simd, self.view());
+        let is_heavy = view.is_cold || condition.weight() > Plan::MAX_LIGHT_WEIGHT;
+        let select = async move || {
+            let mut selector = Selector::new(&view.slice, &view.schema, &condition, level);
+            drive(&mut selector, || false).await;
+            selector.finish()
+        };
+        self.options.compute_pool.run_if(is_heavy, select).await
+    }
+
+    /// The document with this id.
+    pub async fn get(&self, id: Box<str>) -> Option<Bytes> {
+        let view = self.view();
+        let is_cold = view.is_cold;
+        let get = async move || {
+            let (segment, doc) = view.slice.find(&id)?;
+            Some(Bytes::copy_from_slice(view.slice.segments()[segment].segment.stored().record(doc).1))
+        };
+        self.options.compute_pool.run_if(is_cold, get).await
+    }
+}

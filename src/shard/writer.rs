@@ -1,0 +1,208 @@
+//! The write path: queued writes become one commit, one sync, one segment and one view.
+//!
+//! The segment is built on the core while a side thread syncs the log, and the view is published
+//! when both are done. Only then is anything acknowledged.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::ShardError;
+use super::part::{Part, View};
+use super::resolve::{Outcome, Resolution, Write, resolve};
+use crate::index::{LiveSegment, Segment, SegmentBuilder, Slot, concatenate};
+use crate::query::Condition;
+use crate::runtime::{Priority, drive, oneshot, pace};
+use crate::schema::{Document, Stamp};
+use crate::search::Selection;
+use crate::store::{Change, Commit, StoredDocument};
+
+/// Queued batches are joined into one commit until they reach this size.
+pub(super) const MAX_COMMIT_BYTES: usize = 4 << 20;
+/// A document is read in one step, so a batch with a larger one is indexed on a side thread.
+const MAX_INLINE_DOCUMENT_BYTES: usize = 64 << 10;
+/// Writes wait while a part has more segments than this and merges are under way.
+const MAX_SEGMENTS: usize = 64;
+
+pub(super) enum QueuedWrite {
+    Batch { writes: Vec<Write>, done: oneshot::Sender<Result<Vec<Outcome>, ShardError>> },
+    DeleteMatching { condition: Arc<Condition>, done: oneshot::Sender<Result<Selection, ShardError>> },
+}
+
+impl Part {
+    /// Queues writes at once, to be applied in order. They finish even if the future is dropped.
+    pub fn write(
+        self: &Rc<Self>,
+        writes: Vec<Write>,
+    ) -> impl Future<Output = Result<Vec<Outcome>, ShardError>> + use<> {
+        self.enqueue(|done| QueuedWrite::Batch { writes, done })
+    }
+
+    /// Queues the deletion of every document that matches when its turn comes. Gives those documents.
+    pub fn delete_matching(
+        self: &Rc<Self>,
+        condition: Arc<Condition>,
+    ) -> impl Future<Output = Result<Selection, ShardError>> + use<> {
+        self.enqueue(|done| QueuedWrite::DeleteMatching { condition, done })
+    }
+
+    fn enqueue<T, F>(self: &Rc<Self>, write: F) -> impl Future<Output = Result<T, ShardError>> + use<T, F>
+    where
+        F: FnOnce(oneshot::Sender<Result<T, ShardError>>) -> QueuedWrite,
+    {
+        let (done, result) = oneshot::oneshot();
+        if let Some(reason) = self.closed.borrow().clone() {
+            done.send(Err(reason)).ok();
+        } else {
+            self.queue.borrow_mut().push_back(write(done));
+            if !self.is_writing.replace(true) {
+                self.spawn(Priority::Write, Self::drain_queue);
+            }
+        }
+        async { result.await.unwrap_or(Err(ShardError::Stopping)) }
+    }
+
+    async fn drain_queue(self: Rc<Self>) {
+        loop {
+            let next = self.queue.borrow_mut().pop_front();
+            match next {
+                Some(QueuedWrite::Batch { writes, done }) => self.commit_group(writes, done).await,
+                Some(QueuedWrite::DeleteMatching { condition, done }) => {
+                    _ = done.send(self.commit_deletes(condition).await)
+                }
+                None => return self.is_writing.set(false),
+            }
+        }
+    }
+
+    /// Commits a batch together with those that queued up behind it.
+    async fn commit_group(
+        self: &Rc<Self>,
+        mut writes: Vec<Write>,
+        done: oneshot::Sender<Result<Vec<Outcome>, ShardError>>,
+    ) {
+        let size = |writes: &[Write]| writes.iter().map(Write::bytes).sum::<usize>();
+        let mut bytes = size(&writes);
+        let mut callers = vec![(writes.len(), done)];
+        while bytes < MAX_COMMIT_BYTES {
+            let next = self.queue.borrow_mut().pop_front_if(|next| matches!(next, QueuedWrite::Batch { .. }));
+            let Some(QueuedWrite::Batch { writes: more, done }) = next else { break };
+            bytes += size(&more);
+            callers.push((more.len(), done));
+            writes.extend(more);
+        }
+        let mut outcomes = self.apply(writes, true).await.map(Vec::into_iter);
+        for (count, done) in callers {
+            done.send(outcomes.as_mut().map(|all| all.take(count).collect()).map_err(|error| error.clone()))
+                .ok();
+        }
+    }
+
+    async fn commit_deletes(self: &Rc<Self>, condition: Arc<Condition>) -> Result<Selection, ShardError> {
+        let selection = self.select(condition).await;
+        let mut remaining = selection.clone().oldest_first(Stamp::default());
+        while !remaining.is_finished() {
+            let next_batch = async move || {
+                let (mut writes, mut bytes) = (Vec::new(), 0);
+                while let Some((_, id, json)) =
+                    (bytes < MAX_COMMIT_BYTES).then(|| remaining.next_document()).flatten()
+                {
+                    writes.push(Write::Delete(String::from_utf8_lossy(id).into()));
+                    bytes += json.len();
+                    pace().await;
+                }
+                (writes, remaining)
+            };
+            let writes;
+            (writes, remaining) = self.options.compute_pool.run_if(self.view().is_cold, next_batch).await;
+            self.apply(writes, true).await?;
+        }
+        Ok(selection)
+    }
+
+    /// Applies writes to the index, and to storage too unless they came from there.
+    pub(super) async fn apply(
+        self: &Rc<Self>,
+        writes: Vec<Write>,
+        is_new: bool,
+    ) -> Result<Vec<Outcome>, ShardError> {
+        self.changed
+            .until(|| self.view().slice.segments().len() <= MAX_SEGMENTS || self.merging.borrow().is_empty())
+            .await;
+        let _lock = self.view_lock.acquire(1).await;
+        let view = self.view();
+        let pool = &self.options.compute_pool;
+        let is_heavy = view.is_cold || writes.iter().any(|write| write.bytes() > MAX_INLINE_DOCUMENT_BYTES);
+        let resolved_view = view.clone();
+        let Resolution { outcomes, added, removed_ids, retired } =
+            pool.run_if(is_heavy, async move || resolve(&resolved_view, writes).await).await;
+        if added.is_empty() && retired.is_empty() {
+            return Ok(outcomes);
+        }
+
+        let tail_bytes =
+            added.iter().map(|(_, document)| document.source.json.len()).sum::<usize>() + 64 * retired.len();
+        let syncing = is_new.then(|| {
+            let (store, collection, commit) =
+                (self.store.clone(), self.collection, self.next_commit(&added, removed_ids));
+            self.options.commit_pool.run(move || store.commit(collection, &commit).map(|()| commit))
+        });
+        let segment = self.build_segment(view, added).await;
+        if let Some(syncing) = syncing {
+            let commit = syncing.await.inspect_err(|error| tracing::error!(%error, "a commit failed"))?;
+            self.progress.borrow_mut().advance(&commit);
+        }
+
+        self.publish(|view| {
+            for (segment, doc) in retired {
+                view.slice.segment_mut(segment).expect("the view lock keeps merges out").delete(doc);
+            }
+            if let Some(segment) = segment {
+                view.slice.insert(LiveSegment::new(self.new_segment_id(), segment));
+            }
+            view.version += 1;
+        });
+        self.last_write.set(Instant::now());
+        self.note_unsaved(tail_bytes, false);
+        self.maintain();
+        Ok(outcomes)
+    }
+
+    /// Numbers the changes within their slots. They are in key order, which RocksDB inserts fastest.
+    fn next_commit(&self, added: &[(Stamp, Document)], removed_ids: Vec<Box<str>>) -> Commit {
+        let change = |id: Box<str>, document| Change { slot: Slot::of(&id), sequence: 0, id, document };
+        let put = |(stamp, document): &(Stamp, Document)| {
+            change(
+                document.source.id.clone(),
+                Some(StoredDocument { stamp: *stamp, json: Bytes::clone(&document.source.json) }),
+            )
+        };
+        let mut changes: Vec<_> =
+            added.iter().map(put).chain(removed_ids.into_iter().map(|id| change(id, None))).collect();
+        changes.sort_unstable_by_key(|change| change.slot);
+        let progress = self.progress.borrow();
+        for of_slot in changes.chunk_by_mut(|a, b| a.slot == b.slot) {
+            let last = progress.sequences.get(&of_slot[0].slot).copied().unwrap_or(0);
+            (last + 1..).zip(of_slot).for_each(|(sequence, change)| change.sequence = sequence);
+        }
+        let newest_stamp = added.iter().map(|(stamp, _)| *stamp).max().unwrap_or_default();
+        Commit { number: progress.commit + 1, newest_stamp, changes }
+    }
+
+    async fn build_segment(&self, view: Arc<View>, documents: Vec<(Stamp, Document)>) -> Option<Segment> {
+        if documents.is_empty() {
+            return None;
+        }
+        let options = self.options.index;
+        let is_heavy =
+            documents.iter().any(|(_, document)| document.source.json.len() > MAX_INLINE_DOCUMENT_BYTES);
+        let build = async move || {
+            let mut builder = SegmentBuilder::new(&view.schema, &documents, options);
+            drive(&mut builder, || false).await;
+            Segment::open(concatenate(&builder.finish())).expect("the builder writes whole segments")
+        };
+        Some(self.options.compute_pool.run_if(is_heavy, build).await)
+    }
+}

@@ -1,0 +1,74 @@
+//! The list of collections, kept in shard 0's database.
+
+use rocksdb::WriteBatch;
+use serde::{Deserialize, Serialize};
+
+use super::error::{StoreError, damaged};
+use super::records::CollectionId;
+use super::shard_store::ShardStore;
+use crate::schema::CollectionDefinition;
+
+const RECORD_TAG: u8 = b'c';
+const NEXT_ID_KEY: &[u8] = b"n";
+
+/// One collection. It is JSON, so later releases can add to it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CatalogRecord {
+    /// What the shards call it.
+    pub id: CollectionId,
+    /// What its owner declared.
+    pub definition: CollectionDefinition,
+    /// Unix seconds.
+    pub created_at: u64,
+    /// Runs of slots, in order: each one's first slot and its shard.
+    pub placement: Vec<(u16, u16)>,
+    /// Set while its data is being removed, so that a crash leaves none behind.
+    pub is_dropped: bool,
+}
+
+/// All that the catalog holds.
+#[derive(Debug)]
+pub struct StoredCatalog {
+    /// Oldest first.
+    pub records: Vec<CatalogRecord>,
+    /// The least id that has never been used.
+    pub next_id: CollectionId,
+}
+
+impl ShardStore {
+    /// Reads the catalog.
+    pub fn catalog(&self) -> Result<StoredCatalog, StoreError> {
+        let mut records = Vec::new();
+        self.scan("default", (&[RECORD_TAG], &[RECORD_TAG + 1]), |_, value| {
+            records.push(serde_json::from_slice(value).map_err(|error| damaged(&self.path, error))?);
+            Ok(true)
+        })?;
+        let next_id = match self.db.get(NEXT_ID_KEY).map_err(|source| self.failed(source))? {
+            Some(value) => serde_json::from_slice(&value).map_err(|error| damaged(&self.path, error))?,
+            None => CollectionId(0),
+        };
+        Ok(StoredCatalog { records, next_id })
+    }
+
+    /// Adds or replaces a record, durably.
+    pub fn save_catalog_record(
+        &self,
+        record: &CatalogRecord,
+        next_id: CollectionId,
+    ) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        batch.put(
+            record.id.tagged(RECORD_TAG),
+            serde_json::to_vec(record).expect("a record has only string keys"),
+        );
+        batch.put(NEXT_ID_KEY, next_id.0.to_string());
+        self.write_synced(batch)
+    }
+
+    /// Forgets a collection whose data is gone from every shard.
+    pub fn remove_catalog_record(&self, id: CollectionId) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        batch.delete(id.tagged(RECORD_TAG));
+        self.write_synced(batch)
+    }
+}

@@ -1,0 +1,197 @@
+//! Segment files: written once, checked when loaded, and mapped when large.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use memmap2::{Mmap, MmapOptions};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::directory::sync_path;
+use super::error::{Context, StoreError, damaged};
+use crate::index::{Segment, SegmentId, concatenate};
+
+/// A smaller segment lives on the heap: a process may have only so many mappings.
+pub const MIN_MAPPED_BYTES: usize = 1 << 20;
+const EXTENSION: &str = "segment";
+/// The pages of a segment that one residency check looks at.
+const SAMPLED_PAGES: usize = 32;
+
+/// What a whole segment file looks like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SegmentFile {
+    bytes: u64,
+    checksum: u64,
+}
+
+/// The files of one collection on one shard.
+#[derive(Clone, Debug)]
+pub struct SegmentFolder {
+    path: PathBuf,
+}
+
+impl SegmentFolder {
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path }
+    }
+
+    fn file(&self, id: SegmentId) -> PathBuf {
+        self.path.join(format!("{}.{EXTENSION}", id.0))
+    }
+
+    /// Starts a segment's file.
+    pub fn create(&self, id: SegmentId) -> Result<SegmentFileWriter, StoreError> {
+        let path = self.file(id);
+        let file = fs::create_dir_all(&self.path)
+            .and_then(|()| File::create_new(&path))
+            .while_trying("create", &path)?;
+        Ok(SegmentFileWriter {
+            file,
+            draft: Draft(Some(path.clone())),
+            path,
+            bytes: 0,
+            hasher: Box::default(),
+        })
+    }
+
+    /// Opens a file that this process has just written.
+    pub fn open(&self, id: SegmentId) -> Result<Segment, StoreError> {
+        let path = self.file(id);
+        Segment::open(read_or_map(&path)?).map_err(|error| damaged(&path, error))
+    }
+
+    /// Opens a file from an earlier run, if every byte is as it was written.
+    pub fn open_checked(&self, id: SegmentId, expected: SegmentFile) -> Result<Segment, StoreError> {
+        let path = self.file(id);
+        let bytes = read_or_map(&path)?;
+        let found = SegmentFile { bytes: bytes.len() as u64, checksum: xxh3_64(&bytes) };
+        if found != expected {
+            return Err(damaged(&path, format!("expected {expected:x?}, found {found:x?}")));
+        }
+        Segment::open(bytes).map_err(|error| damaged(&path, error))
+    }
+
+    /// Makes these files, and their names, durable.
+    pub fn sync(&self, ids: &[SegmentId]) -> Result<(), StoreError> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        ids.iter().try_for_each(|&id| sync_path(&self.file(id)))?;
+        sync_path(&self.path)?;
+        sync_path(&self.path.join(".."))
+    }
+
+    /// Removes one segment's file.
+    pub fn remove_file(&self, id: SegmentId) -> Result<(), StoreError> {
+        let path = self.file(id);
+        fs::remove_file(&path).while_trying("remove", &path)
+    }
+
+    /// Removes every file but those of `kept`.
+    pub fn remove_all_but(&self, kept: &[SegmentId]) -> Result<(), StoreError> {
+        let entries = match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            entries => entries.while_trying("list", &self.path)?,
+        };
+        let kept: Vec<_> = kept.iter().map(|&id| self.file(id)).collect();
+        for entry in entries {
+            let path = entry.while_trying("list", &self.path)?.path();
+            if path.extension().is_some_and(|extension| extension == EXTENSION) && !kept.contains(&path) {
+                fs::remove_file(&path).while_trying("remove", &path)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove(&self) -> Result<(), StoreError> {
+        match fs::remove_dir_all(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.while_trying("remove", &self.path),
+        }
+    }
+}
+
+/// Removes an unfinished file.
+struct Draft(Option<PathBuf>);
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        // If this fails, the next start removes the file.
+        self.0.take().map(fs::remove_file);
+    }
+}
+
+/// A segment file being written. Dropping it removes the file.
+pub struct SegmentFileWriter {
+    file: File,
+    draft: Draft,
+    path: PathBuf,
+    bytes: u64,
+    hasher: Box<Xxh3>,
+}
+
+impl SegmentFileWriter {
+    /// Appends the segment's next bytes.
+    pub fn append(&mut self, chunks: &[Bytes]) -> Result<(), StoreError> {
+        for chunk in chunks {
+            self.file.write_all(chunk).while_trying("write", &self.path)?;
+            self.hasher.update(chunk);
+            self.bytes += chunk.len() as u64;
+        }
+        Ok(())
+    }
+
+    /// Keeps the file. It is not synced yet: most are merged away before a checkpoint needs them.
+    pub fn finish(mut self) -> SegmentFile {
+        self.draft.0 = None;
+        SegmentFile { bytes: self.bytes, checksum: self.hasher.digest() }
+    }
+}
+
+fn read_or_map(path: &Path) -> Result<Bytes, StoreError> {
+    let load = || {
+        let file = File::open(path)?;
+        if file.metadata()?.len() < MIN_MAPPED_BYTES as u64 {
+            return Ok(concatenate(&[fs::read(path)?.into()]));
+        }
+        // Populated here, on a side thread, so that a reactor takes no page fault.
+        // SAFETY: a segment file is never changed once written, and the directory's lock keeps
+        // other servers away from it.
+        let map = unsafe { MmapOptions::new().populate().map(&file) }?;
+        Ok(Bytes::from_owner(Mapping(Some(map))))
+    };
+    load().while_trying("read", path)
+}
+
+struct Mapping(Option<Mmap>);
+
+impl AsRef<[u8]> for Mapping {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl Drop for Mapping {
+    /// The last user is often a reactor, and unmapping a removed file frees all its pages, which
+    /// takes milliseconds. If no thread can be had, it is done here after all.
+    fn drop(&mut self) {
+        let map = self.0.take();
+        std::thread::Builder::new().name("shrike-unmap".into()).spawn(move || drop(map)).ok();
+    }
+}
+
+/// Whether a sample of the segment's pages is in memory. `round` varies the sample.
+pub fn is_resident(segment: &Segment, round: usize) -> bool {
+    let bytes = segment.bytes();
+    let page = rustix::param::page_size();
+    let stride = bytes.len().div_ceil(SAMPLED_PAGES);
+    (round * page % stride..bytes.len()).step_by(stride).all(|offset| {
+        let start = bytes[offset..].as_ptr().map_addr(|address| address & !(page - 1));
+        let mut state = 0u8;
+        // SAFETY: the page holds a byte of `bytes`, so it is mapped, and one page needs one byte of `state`.
+        let failed = unsafe { libc::mincore(start.cast_mut().cast(), 1, &raw mut state) } != 0;
+        failed || state & 1 == 1
+    })
+}

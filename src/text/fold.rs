@@ -1,0 +1,93 @@
+//! Two strengths of folding: all that search ignores in a word, and letter case alone.
+
+use std::borrow::Cow;
+
+use icu_casemap::CaseMapper;
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
+use icu_properties::props::{DefaultIgnorableCodePoint, EmojiModifier, Script};
+use icu_properties::{CodePointMapData, CodePointSetData};
+
+/// Folds letter case and nothing else, for whole values: `C++` stays apart from `C#`, and `Maße`
+/// from `Masse`. Composed and decomposed accents are the same text, so they meet too.
+pub fn fold_case(value: &str) -> Cow<'_, str> {
+    if value.is_ascii() {
+        let has_upper = value.bytes().any(|byte| byte.is_ascii_uppercase());
+        return if has_upper { value.to_ascii_lowercase().into() } else { value.into() };
+    }
+    let composed = ComposingNormalizerBorrowed::new_nfc().normalize(value);
+    composed.chars().map(|letter| CaseMapper::new().simple_fold(letter)).collect::<String>().into()
+}
+
+/// Writes the form under which a word is indexed: compatibility forms unified, case folded, and
+/// the marks dropped that writers of its script treat as optional.
+pub(super) fn fold_word(word: &str, folded: &mut String) {
+    let decomposer = DecomposingNormalizerBorrowed::new_nfkd();
+    let decomposed = decomposer.normalize(word);
+    // Case folding can undo the normal form, so it is applied on both sides.
+    let caseless = CaseMapper::new().fold_string(&decomposed);
+    let mut bare = String::with_capacity(caseless.len());
+    let mut accents_are_optional = false;
+    for letter in decomposer.normalize(&caseless).chars() {
+        match letter {
+            '\u{300}'..='\u{36f}' if accents_are_optional => {}
+            '\u{300}'..='\u{36f}' => bare.push(letter),
+            _ if is_silent(letter) => {}
+            _ => {
+                // In Cyrillic a mark makes another letter (и, й), except on е.
+                let script = CodePointMapData::<Script>::new().get(letter);
+                accents_are_optional =
+                    matches!(script, Script::Latin | Script::Greek | Script::Common) || letter == 'е';
+                match plain_latin(letter) {
+                    Some(plain) => bare.push_str(plain),
+                    None => bare.push(letter),
+                }
+            }
+        }
+    }
+    folded.clear();
+    folded.push_str(&ComposingNormalizerBorrowed::new_nfc().normalize(&bare));
+}
+
+/// Characters that change how a word looks or sounds, but not which word it is.
+pub(super) fn is_silent(letter: char) -> bool {
+    match letter {
+        '\0'..='\x7f' => letter == ' ',
+        // Hebrew points, then Arabic vowel marks and the stretching stroke.
+        '\u{591}'..='\u{5bd}' | '\u{5bf}' | '\u{5c1}' | '\u{5c2}' | '\u{5c7}' => true,
+        '\u{64b}'..='\u{652}' | '\u{670}' | '\u{640}' => true,
+        _ => {
+            CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(letter)
+                || CodePointSetData::new::<EmojiModifier>().contains(letter)
+        }
+    }
+}
+
+/// Latin letters that Unicode does not decompose, as people type them without the key.
+fn plain_latin(letter: char) -> Option<&'static str> {
+    Some(match letter {
+        'æ' => "ae",
+        'œ' => "oe",
+        'ø' => "o",
+        'đ' | 'ð' => "d",
+        'ħ' => "h",
+        'ı' => "i",
+        'ł' => "l",
+        'ŧ' => "t",
+        'þ' => "th",
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_values_lose_only_their_case() {
+        assert_eq!(fold_case("ÉCOLE C++"), "école c++");
+        assert_eq!(fold_case("E\u{301}cole"), fold_case("école"));
+        assert_eq!(fold_case("ΟΔΟΣ"), fold_case("οδος"));
+        assert_ne!(fold_case("Maße"), fold_case("Masse"));
+        assert_ne!(fold_case("école"), fold_case("ecole"));
+    }
+}
