@@ -20,6 +20,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// The server's allocator, for every library that is compared in process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Measures the throughput and latency of Shrike and other search servers
 #[derive(Parser)]
 #[command(version, after_help = "Each command's --help has its method and examples.")]

@@ -20,6 +20,16 @@ pub(super) async fn json_body<T: DeserializeOwned>(body: RequestBody) -> Result<
     serde_json::from_slice(json).map_err(|error| ApiError::bad_request(format!("Bad JSON: {error}.")))
 }
 
+/// Undoes a query string's escapes. `form_urlencoded` would turn a wrong encoding into other text.
+fn decode(text: &str) -> Option<Cow<'_, str>> {
+    if !text.bytes().any(|byte| matches!(byte, b'%' | b'+')) {
+        return Some(text.into());
+    }
+    String::from_utf8(percent_encoding::percent_decode_str(&text.replace('+', " ")).collect())
+        .ok()
+        .map(Cow::from)
+}
+
 /// Names and values, in order of priority. Unknown names are ignored.
 #[derive(Debug)]
 pub(super) struct Params<'a> {
@@ -27,10 +37,17 @@ pub(super) struct Params<'a> {
 }
 
 impl<'a> Params<'a> {
-    pub fn from_query(query: &'a str) -> Self {
+    pub fn from_query(query: &'a str) -> Result<Self, ApiError> {
         let mut pairs = Vec::with_capacity(16);
-        pairs.extend(form_urlencoded::parse(query.as_bytes()));
-        Self { pairs }
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            pairs.push(decode(name).zip(decode(value)).ok_or_else(|| {
+                ApiError::bad_request(format!(
+                    "Parameter `{name}` is not UTF-8 once its % escapes are decoded."
+                ))
+            })?);
+        }
+        Ok(Self { pairs })
     }
 
     /// Adds the members of a JSON object, behind those of the query string.

@@ -24,6 +24,8 @@ pub(super) struct Activity {
     pub is_body_read: Cell<bool>,
     /// Whether the next bytes to arrive should begin a request.
     pub expects_request: Cell<bool>,
+    /// Whether the last request's head, as it came, had a `Content-Length`.
+    pub has_content_length: Cell<bool>,
     pub waker: RefCell<Option<Waker>>,
 }
 
@@ -38,6 +40,7 @@ impl Activity {
             is_write_blocked: Cell::new(false),
             is_body_read: Cell::new(true),
             expects_request: Cell::new(true),
+            has_content_length: Cell::new(false),
             waker: RefCell::new(None),
         })
     }

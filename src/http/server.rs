@@ -12,6 +12,7 @@ use futures_util::future::select;
 use futures_util::{AsyncReadExt, AsyncWriteExt, FutureExt};
 use hyper::StatusCode;
 use hyper::body::Incoming;
+use hyper::header::TRANSFER_ENCODING;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use slab::Slab;
@@ -132,6 +133,10 @@ impl<H: Handler> Server<H> {
     ) -> Result<Response, Infallible> {
         let in_request = InRequest::new(activity.clone());
         let request = request.map(|incoming| RequestBody::new(incoming, activity.clone()));
+        if activity.has_content_length.take() && request.headers().contains_key(TRANSFER_ENCODING) {
+            let message = "A request may have `Content-Length` or `Transfer-Encoding`, but not both.";
+            return Ok(self.handler.error(StatusCode::BAD_REQUEST, message.to_owned()));
+        }
         let mut response = AssertUnwindSafe(self.handler.clone().handle(request))
             .catch_unwind()
             .await
@@ -189,7 +194,7 @@ fn malformed_reply(status: StatusCode, error: &hyper::Error) -> String {
     let body =
         serde_json::json!({ "message": format!("Malformed HTTP request: {error}. {cure}") }).to_string();
     let headers = format!(
-        "content-type: application/json; charset=utf-8\r\nconnection: close\r\ncontent-length: {}",
+        "content-type: application/json; charset=utf-8\r\naccess-control-allow-origin: *\r\nconnection: close\r\ncontent-length: {}",
         body.len()
     );
     format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}")

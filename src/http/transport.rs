@@ -1,8 +1,9 @@
-//! A socket as hyper wants it, mending two things that hyper has no setting for.
+//! A socket as hyper wants it, mending three things that hyper has no setting for.
 //!
 //! People type `filter_by=price:>10` into curl, which sends it as it is, and hyper refuses `<`, `>`
 //! and `"` in a target. They are escaped here. And hyper answers a malformed request with no body,
-//! so that answer is held back for the server to send one that names the cause.
+//! so that answer is held back for the server to send one that names the cause. Lastly, hyper drops
+//! a `Content-Length` that comes with a `Transfer-Encoding`, so it is noted here to be refused.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -36,6 +37,9 @@ impl<'a> Transport<'a> {
         if self.activity.expects_request.replace(false) {
             let method = received.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
             self.in_request_line = received[method..].starts_with(b" /");
+            self.activity
+                .has_content_length
+                .set(!received.starts_with(b"GET ") && has_content_length(received));
         }
         if !self.in_request_line {
             return None;
@@ -50,6 +54,14 @@ impl<'a> Transport<'a> {
         };
         Some(line.iter().copied().flat_map(escape).chain(rest.iter().copied()).collect())
     }
+}
+
+/// Looks only at the part of a head that came first. If that misses one, hyper is still safe: it
+/// reads the chunks and then closes the connection.
+fn has_content_length(head: &[u8]) -> bool {
+    const NAME: &[u8] = b"content-length:";
+    let mut lines = head.split(|&byte| byte == b'\n').take_while(|line| !line.trim_ascii().is_empty());
+    lines.any(|line| line.get(..NAME.len()).is_some_and(|start| start.eq_ignore_ascii_case(NAME)))
 }
 
 /// The status of hyper's own answer to a malformed request. Every 4xx of ours has a content type.

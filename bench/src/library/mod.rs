@@ -1,5 +1,6 @@
 //! Search indexes compared in process, on one thread, with no HTTP and no stored documents.
 
+mod shrike;
 mod tantivy;
 
 use std::collections::BTreeMap;
@@ -77,7 +78,7 @@ pub fn measure_all(
     if texts.is_empty() {
         return Ok(Vec::new());
     }
-    let libraries = [measure::<tantivy::Tantivy>];
+    let libraries = [measure::<shrike::Shrike>, measure::<tantivy::Tantivy>];
     libraries.iter().map(|measure| measure(corpus, &texts, scratch)).collect()
 }
 

@@ -66,6 +66,15 @@ pub(super) async fn import(
     Ok(reply::lines(results.into_body().await?))
 }
 
+/// The id of a line that is JSON, but does not fit the schema.
+fn id_of_refused(line: &[u8]) -> Option<Box<str>> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        id: Box<str>,
+    }
+    serde_json::from_slice::<Named>(line).ok().map(|named| named.id)
+}
+
 impl Import {
     async fn run(self, body: RequestBody) {
         let started = Instant::now();
@@ -120,8 +129,9 @@ impl Import {
                 Line::TooLong => batch.refuse(DocumentError::TooLarge),
                 Line::Text(text) => {
                     echo.line = self.return_doc.then(|| text.clone());
-                    echo.id =
-                        batch.add(self.action, text, None).await.filter(|_| self.return_id).map(Box::from);
+                    let line = self.return_id.then(|| text.clone());
+                    let id = batch.add(self.action, text, None).await;
+                    echo.id = line.and_then(|line| id.map(Box::from).or_else(|| id_of_refused(&line)));
                 }
             }
             if self.return_id || self.return_doc {

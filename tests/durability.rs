@@ -1,0 +1,225 @@
+//! What is acknowledged survives, and the server always starts again.
+
+use std::collections::HashMap;
+use std::fs;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Client, Raw, Server, wait_until};
+
+fn fields() -> Value {
+    json!([{"name": "text", "type": "string"}, {"name": "version", "type": "int64"}])
+}
+
+fn document(id: &str, version: u64) -> Value {
+    json!({"id": id, "version": version, "text": format!("common v{version} {id} {}", "padding ".repeat(20))})
+}
+
+fn documents(ids: std::ops::Range<u64>) -> Vec<Value> {
+    ids.map(|id| document(&format!("d{id}"), 1)).collect()
+}
+
+/// What one writer knows of its ids: the last version that was acknowledged, and the last sent.
+#[derive(Default)]
+struct Ledger {
+    acknowledged: HashMap<String, u64>,
+    sent: HashMap<String, u64>,
+    version: u64,
+}
+
+impl Ledger {
+    /// Imports new and old ids until the server goes away.
+    fn import_until_killed(&mut self, client: &Client, writer: usize, rng: &mut fastrand::Rng) {
+        for _ in 0..2000 {
+            self.version += 1;
+            let count = [1, 20, 1500][rng.usize(..3)];
+            let ids: Vec<_> = (0..count).map(|_| format!("w{writer}x{}", rng.u32(..20_000))).collect();
+            self.sent.extend(ids.iter().map(|id| (id.clone(), self.version)));
+            let lines: Vec<_> = ids.iter().map(|id| document(id, self.version).to_string()).collect();
+            let (results, is_whole) = Raw::import_upserts(client.address, &lines.join("\n"));
+            for (id, result) in ids.iter().zip(&results) {
+                assert_eq!(result["success"], true);
+                self.acknowledged.insert(id.clone(), self.version);
+            }
+            if !is_whole {
+                return;
+            }
+        }
+    }
+}
+
+#[test]
+fn every_acknowledged_document_survives_a_kill_during_imports() {
+    let flags = |cores| ["--cores", cores, "--checkpoint-kib", "512"];
+    let mut server = Server::start_with(&flags("3"));
+    server.create(json!({"name": "c", "fields": fields()}));
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut ledgers: [Ledger; 2] = Default::default();
+    for round in 0..30 {
+        let client = server.reconnected();
+        std::thread::scope(|scope| {
+            for (writer, ledger) in ledgers.iter_mut().enumerate() {
+                let (client, mut rng) = (&client, rng.fork());
+                scope.spawn(move || ledger.import_until_killed(client, writer, &mut rng));
+            }
+            std::thread::sleep(Duration::from_millis(rng.u64(10..250)));
+            server.kill();
+        });
+        server.resume(&flags(["1", "2", "3", "4"][rng.usize(..4)]));
+
+        let exported = server.export("c");
+        let stored: HashMap<_, _> = exported
+            .iter()
+            .map(|stored| (stored["id"].as_str().unwrap(), stored["version"].as_u64().unwrap()))
+            .collect();
+        assert_eq!(stored.len(), exported.len(), "round {round}: an id is there twice");
+        for ledger in &ledgers {
+            for (id, acknowledged) in &ledger.acknowledged {
+                let version =
+                    stored.get(id.as_str()).unwrap_or_else(|| panic!("round {round}: {id} is lost"));
+                assert!(
+                    (acknowledged..=&ledger.sent[id]).contains(&version),
+                    "round {round}: {id} is at {version}"
+                );
+            }
+        }
+        // No document is half indexed: words, columns and stored copies all tell the same story.
+        assert_eq!(server.found(&[("q", "common")]), stored.len() as u64);
+        for version in ledgers.iter().flat_map(|ledger| [ledger.version - 1, ledger.version]) {
+            let holders = stored.values().filter(|&&own| own == version).count() as u64;
+            assert_eq!(server.found(&[("q", &format!("\"common v{version}\""))]), holders, "round {round}");
+            assert_eq!(
+                server.found(&[("filter_by", &format!("version:={version}"))]),
+                holders,
+                "round {round}"
+            );
+        }
+    }
+    assert!(
+        ledgers.iter().all(|ledger| ledger.acknowledged.len() > 1000),
+        "the kills came too early to test anything"
+    );
+}
+
+#[test]
+fn a_start_replays_only_the_tail() {
+    let mut server = Server::holding(fields(), &documents(0..20_000));
+    server.settle();
+    server.import("c", "create", &documents(20_000..20_010));
+    server.delete("/collections/c/documents/d5").json(200);
+    server.kill();
+    server.resume(&["--cores", "2"]);
+    let replayed = server
+        .log()
+        .split("changes=")
+        .skip(1)
+        .map(|rest| rest.lines().next().unwrap().parse::<u64>().unwrap())
+        .sum::<u64>();
+    assert_eq!(replayed, 11);
+    assert_eq!(server.found(&[("q", "common")]), 20_009);
+
+    server.stop();
+    server.resume(&["--cores", "2"]);
+    assert!(!server.log().contains("replayed") && !server.log().contains("rebuilding"), "{}", server.log());
+    assert_eq!(server.found(&[("q", "common")]), 20_009);
+}
+
+#[test]
+fn a_damaged_index_is_rebuilt_from_the_documents() {
+    let damages: [fn(&std::path::Path); 4] = [
+        |path| fs::remove_file(path).unwrap(),
+        |path| fs::write(path, b"").unwrap(),
+        |path| {
+            let mut bytes = fs::read(path).unwrap();
+            let middle = bytes.len() / 2;
+            bytes[middle] ^= 1;
+            fs::write(path, bytes).unwrap();
+        },
+        |path| {
+            let mut bytes = fs::read(path).unwrap();
+            let kept = bytes.len() / 3;
+            bytes[kept..].fill(0);
+            fs::write(path, bytes).unwrap();
+        },
+    ];
+    let mut server = Server::holding(fields(), &documents(0..8000));
+    server.delete("/collections/c/documents/d7").json(200);
+    let search = [("q", "common d12 d13"), ("match", "any"), ("ranking", "bm25")];
+    let (before, hits) = (server.export("c"), server.search(&search).json(200)["hits"].clone());
+    for damage in damages {
+        server.stop();
+        let file = server.files("segment").remove(0);
+        damage(&file);
+        fs::write(file.with_file_name("999999.segment"), "left by a crash").unwrap();
+        server.resume(&["--cores", "2"]);
+        assert!(server.log().contains("rebuilding the index"), "{}", server.log());
+        assert_eq!(server.export("c"), before);
+        assert_eq!(server.search(&search).json(200)["hits"], hits);
+        assert!(!file.with_file_name("999999.segment").exists());
+    }
+}
+
+#[test]
+fn a_torn_log_record_is_dropped() {
+    let mut server = Server::holding(fields(), &documents(0..100));
+    server.kill();
+    let logs = server.files("log");
+    assert!(!logs.is_empty());
+    for log in logs {
+        let mut bytes = fs::read(&log).unwrap();
+        // A record's header that promises more than follows.
+        bytes.extend([1, 2, 3, 4, 200, 0, 1, 9, 9, 9]);
+        fs::write(log, bytes).unwrap();
+    }
+    server.resume(&["--cores", "2"]);
+    assert_eq!(server.export("c"), documents(0..100));
+}
+
+#[test]
+fn a_dropped_collection_stays_dropped_and_frees_its_files() {
+    let mut server = Server::holding(fields(), &documents(0..10_000));
+    server.settle();
+    assert!(!server.files("segment").is_empty());
+    server.delete("/collections/c").json(200);
+    assert!(server.files("segment").is_empty());
+    server.create(json!({"name": "c", "fields": fields()}));
+    server.import("c", "create", &documents(3..4));
+    server.kill();
+    server.resume(&["--cores", "1"]);
+    assert_eq!(server.export("c"), documents(3..4));
+}
+
+#[test]
+fn a_stop_lets_an_import_finish() {
+    let mut server = Server::holding(fields(), &[]);
+    let mut connection = Raw::connect(server.address);
+    connection.head("POST /collections/c/documents/import", &["Transfer-Encoding: chunked"]);
+    connection.chunk(format!("{}\n", document("first", 1)).as_bytes());
+    wait_until("the first line", || server.found(&[]) == 1);
+    server.signal(Signal::TERM);
+    wait_until("the stop to begin", || server.log().contains("stopping"));
+    connection.chunk(document("second", 1).to_string().as_bytes()).chunk(b"");
+    assert_eq!(connection.reply().lines(), [json!({"success": true}), json!({"success": true})]);
+    drop(connection);
+    server.expect_clean_exit();
+    server.resume(&[]);
+    assert_eq!(server.matching(&[]), "first second");
+}
+
+#[test]
+fn churn_does_not_pile_up() {
+    let server = Server::holding(fields(), &[]);
+    for version in 0..200 {
+        let fresh: Vec<_> = (0..200).map(|id| document(&format!("d{id}"), version)).collect();
+        server.import("c", "upsert", &fresh);
+    }
+    server.settle();
+    let stats = &server.get("/stats").json(200)["collections"]["c"];
+    assert_eq!(
+        (&stats["documents"], &stats["deleted_documents"], &stats["segments"]),
+        (&json!(200), &json!(0), &json!(2))
+    );
+    assert!(stats["index_bytes"].as_u64().unwrap() < 200 * 500, "{stats}");
+}

@@ -1,0 +1,193 @@
+//! The index answers as the model does, at sizes that a server test would take too long to reach:
+//! several spans, both kinds of dictionary, every SIMD level, and work paused at every chance.
+
+use serde_json::Value;
+use shrike::budget::{Budget, Resumable};
+use shrike::index::{
+    IndexOptions, LiveSegment, SPAN_DOCS, Segment, SegmentBuilder, SegmentId, SegmentMerger, Slice,
+    concatenate,
+};
+use shrike::query::{MatchMode, Plan, SearchRequest};
+use shrike::schema::{DocumentReader, Schema, Stamp};
+use shrike::search::{Facet, Hit, Scoring, SliceSearch, StatisticsGatherer};
+use shrike::simd::SimdLevel;
+use shrike::text::Tokenizer;
+
+use crate::model::{Answer, FacetAnswer, Generator, Model, Query, schema};
+
+struct Index {
+    schema: Schema,
+    slice: Slice,
+    model: Model,
+    random: Generator,
+    segments_made: u64,
+}
+
+impl Index {
+    fn new(seed: u64, ids: usize) -> Self {
+        let schema = Schema::new(serde_json::from_value(schema()).unwrap()).unwrap();
+        let (slice, model) = Default::default();
+        Self { schema, slice, model, random: Generator::new(seed, ids), segments_made: 0 }
+    }
+
+    fn options(&mut self) -> IndexOptions {
+        IndexOptions {
+            simd: self.random.pick(&SimdLevel::supported()),
+            min_fst_terms: self.random.pick(&[1, usize::MAX]),
+        }
+    }
+
+    fn step_nanos(&mut self) -> usize {
+        self.random.pick(&[1, Budget::STEP_NANOS])
+    }
+
+    fn insert(&mut self, chunks: &[bytes::Bytes]) {
+        self.segments_made += 1;
+        self.slice.insert(LiveSegment::new(
+            SegmentId(self.segments_made),
+            Segment::open(concatenate(chunks)).unwrap(),
+        ));
+    }
+
+    fn retire(&mut self, id: &str) {
+        if let Some((segment, doc)) = self.slice.find(id) {
+            self.slice.segment_mut(self.slice.segments()[segment].id).unwrap().delete(doc);
+        }
+    }
+
+    fn delete(&mut self, count: usize) {
+        for _ in 0..count {
+            let id = self.random.id();
+            self.model.delete(&id);
+            self.retire(&id);
+        }
+    }
+
+    /// Adds one segment, with a new document for each of these ids.
+    fn upsert(&mut self, ids: impl Iterator<Item = usize>) {
+        let (mut reader, mut documents) = (DocumentReader::default(), Vec::new());
+        for id in ids.map(|id| format!("d{id}")) {
+            let json = self.random.document(id.clone());
+            self.model.write("upsert", &json);
+            self.retire(&id);
+            let document = reader.document(&self.schema, json.to_string().into(), String::new).unwrap();
+            documents.push((Stamp(self.model.place(&id)), document));
+        }
+        let (options, step_nanos) = (self.options(), self.step_nanos());
+        let mut builder = SegmentBuilder::new(&self.schema, &documents, options);
+        builder.run(step_nanos);
+        let chunks = builder.finish();
+        self.insert(&chunks);
+    }
+
+    /// Merges the segments that follow the `kept` largest.
+    fn merge(&mut self, kept: usize) {
+        let sources = self.slice.segments()[kept..].to_vec();
+        sources.iter().for_each(|source| _ = self.slice.remove(source.id));
+        if sources.iter().any(|source| source.live_count() > 0) {
+            let (options, step_nanos) = (self.options(), self.step_nanos());
+            let mut merger = SegmentMerger::new(&self.schema, &sources, options);
+            merger.run(step_nanos);
+            let (chunks, _) = merger.finish();
+            self.insert(&chunks);
+        }
+    }
+
+    fn plan(&self, query: &Query, level: SimdLevel) -> Plan {
+        let parameters = query.parameters();
+        let get = |name| parameters.iter().find(|(own, _)| *own == name).unwrap().1.as_str();
+        let request = SearchRequest {
+            q: get("q"),
+            query_by: get("query_by"),
+            query_by_weights: get("query_by_weights"),
+            match_mode: if query.any { MatchMode::Any } else { MatchMode::All },
+            filter_by: &[get("filter_by")],
+            sort_by: get("sort_by"),
+            facet_by: get("facet_by"),
+            max_facet_values: query.max_facet_values,
+            offset: query.offset as u64,
+            limit: query.limit,
+            ..SearchRequest::default()
+        };
+        request.plan(&self.schema, &mut Tokenizer::new(level)).unwrap()
+    }
+
+    fn search(&self, plan: &Plan, level: SimdLevel, step_nanos: usize) -> Answer {
+        let mut gatherer = StatisticsGatherer::new(&self.slice, plan, level);
+        gatherer.run(step_nanos);
+        let scoring = Scoring::new(plan, &gatherer.finish());
+        let mut search = SliceSearch::new(&self.slice, &self.schema, plan, &scoring, level);
+        search.run(step_nanos);
+        let result = search.finish();
+        let hit = |hit: &Hit| {
+            let (_, json) = self.slice.segments()[hit.segment as usize].segment.stored().record(hit.doc);
+            (serde_json::from_slice::<Value>(json).unwrap(), hit.score.into())
+        };
+        let facet = |facet: Facet| FacetAnswer {
+            counts: facet.counts.into_iter().map(|(value, count)| (value.to_lowercase(), count)).collect(),
+            total_values: facet.total_values as u64,
+            stats: facet
+                .stats
+                .map(|stats| [stats.min, stats.max, stats.sum.unwrap()].map(|n| n.as_f64().unwrap())),
+        };
+        Answer {
+            found: result.found,
+            hits: result.hits.iter().skip(plan.offset).map(hit).collect(),
+            facets: result.summarize_facets(&self.schema, plan).into_iter().map(facet).collect(),
+        }
+    }
+
+    #[track_caller]
+    fn check(&mut self, queries: usize) {
+        for _ in 0..queries {
+            let query = self.random.query();
+            let expected = self.model.search(&query);
+            for level in SimdLevel::supported() {
+                let (plan, step_nanos) = (self.plan(&query, level), self.step_nanos());
+                assert_eq!(
+                    self.search(&plan, level, step_nanos),
+                    expected,
+                    "{level}: {:?}",
+                    query.parameters()
+                );
+                let uncounted = self.search(&Plan { count: false, ..plan }, level, step_nanos);
+                assert_eq!(uncounted.hits, expected.hits, "{level}, no count: {:?}", query.parameters());
+            }
+        }
+    }
+}
+
+#[test]
+fn small_segments_through_writes_and_merges() {
+    for seed in 0..12 {
+        let ids = [20, 300, 6000][seed % 3];
+        let mut index = Index::new(seed as u64, ids);
+        for _ in 0..8 {
+            let (first, stride) = (index.random.rng.usize(..ids), index.random.pick(&[1, 2, 7, 129]));
+            index.upsert((first / 2..ids).step_by(stride));
+            let deletes = index.random.pick(&[0, 0, 2, ids / 3]);
+            index.delete(deletes);
+            if index.random.rng.bool() {
+                let kept = index.random.rng.usize(..index.slice.segments().len());
+                index.merge(kept);
+            }
+            index.check(40);
+        }
+    }
+}
+
+#[test]
+fn a_segment_of_several_spans() {
+    let ids = SPAN_DOCS as usize + 30_000;
+    let mut index = Index::new(99, ids);
+    index.upsert(0..ids);
+    index.check(80);
+    index.delete(30);
+    index.check(40);
+    index.upsert((0..ids).step_by(9));
+    index.delete(5000);
+    index.check(40);
+    index.merge(0);
+    assert!(index.slice.segments()[0].segment.doc_count() > SPAN_DOCS);
+    index.check(80);
+}

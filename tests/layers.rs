@@ -1,0 +1,77 @@
+//! Imports point down, and each heavy library is known to one part.
+
+use std::path::{Path, PathBuf};
+
+/// Each part of `src/`, and the others that it may name.
+const ALLOWED: &[(&str, &[&str])] = &[
+    ("cli", &["api", "access", "http", "router", "runtime", "store", "simd"]),
+    ("api", &["access", "http", "router", "runtime", "query", "schema"]),
+    ("http", &["runtime"]),
+    ("router", &["shard", "runtime", "store", "search", "query", "index", "schema", "text", "simd"]),
+    ("shard", &["runtime", "store", "search", "query", "index", "schema", "budget"]),
+    ("runtime", &["budget"]),
+    ("store", &["index", "schema"]),
+    ("search", &["query", "index", "schema", "text", "budget", "simd"]),
+    ("access", &[]),
+    ("query", &["schema", "text"]),
+    ("index", &["schema", "text", "budget", "simd"]),
+    ("schema", &["text"]),
+    ("text", &["simd"]),
+];
+
+/// Each library or feature, and the only parts that may use it.
+const CONFINED: &[(&str, &[&str])] = &[
+    ("glommio::", &["runtime"]),
+    ("rocksdb::", &["store"]),
+    ("hyper::", &["http"]),
+    ("simd_json::", &["schema"]),
+    ("std::fs", &["store", "cli"]),
+    (".await", &["cli", "api", "http", "router", "shard", "runtime"]),
+    ("Mutex<", &[]),
+    ("RwLock<", &[]),
+];
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+}
+
+fn sources(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() {
+        entries(path).flat_map(|path| sources(&path)).collect()
+    } else {
+        vec![path.to_owned()]
+    }
+}
+
+#[test]
+fn imports_point_down() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut imports = 0;
+    for folder in entries(&root).filter(|path| path.is_dir()) {
+        let part = folder.file_name().unwrap().to_str().unwrap();
+        let place = ALLOWED
+            .iter()
+            .position(|(name, _)| *name == part)
+            .unwrap_or_else(|| panic!("{part} has no place"));
+        let allowed = ALLOWED[place].1;
+        assert!(
+            ALLOWED[..place].iter().all(|(higher, _)| !allowed.contains(higher)),
+            "{part} may import upwards"
+        );
+        for path in sources(&folder) {
+            let text = std::fs::read_to_string(&path).unwrap();
+            for after in text.split("crate::").skip(1) {
+                let named = after.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
+                assert!(
+                    named == part || named == "testing" || allowed.contains(&named),
+                    "{path:?} uses `{named}`"
+                );
+                imports += 1;
+            }
+            for (name, users) in CONFINED {
+                assert!(users.contains(&part) || !text.contains(name), "{path:?} uses `{name}`");
+            }
+        }
+    }
+    assert!(imports > 100, "the sources were not found");
+}

@@ -1,0 +1,162 @@
+//! Starts, stops and kills the server.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::Client;
+
+pub const KEY: &str = "test-key";
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// `shrike serve`, with none of the caller's settings.
+pub fn command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_shrike"));
+    command.env_clear().arg("serve");
+    command
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub struct Server {
+    client: Client,
+    child: Child,
+    log: Arc<Mutex<String>>,
+    folder: Arc<TempDir>,
+}
+
+impl Deref for Server {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Server {
+    /// An empty server with two cores.
+    pub fn start() -> Self {
+        Self::start_with(&["--cores", "2"])
+    }
+
+    pub fn start_with(flags: &[&str]) -> Self {
+        Self::start_in(Arc::new(TempDir::new().unwrap()), flags)
+    }
+
+    /// A server with the collection `c`, of these fields and documents.
+    pub fn holding(fields: Value, documents: &[Value]) -> Self {
+        let server = Self::start();
+        server.create(json!({"name": "c", "fields": fields}));
+        server.import("c", "create", documents);
+        server
+    }
+
+    fn start_in(folder: Arc<TempDir>, flags: &[&str]) -> Self {
+        let mut command = command();
+        command.args(["--api-key", KEY, "--listen", "127.0.0.1:0", "--spin-us", "0", "--data-dir"]);
+        command.arg(folder.path().join("data")).args(flags);
+        Self::launch(command, folder)
+    }
+
+    /// Runs `command` until the server is ready. `folder` is removed with it.
+    pub fn launch(mut command: Command, folder: Arc<TempDir>) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let (lines, log) =
+            (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
+        let (written, (announce, announced)) = (log.clone(), mpsc::channel::<SocketAddr>());
+        std::thread::spawn(move || {
+            let mut address = None;
+            for line in lines.map_while(Result::ok) {
+                *written.lock().unwrap() += &format!("{line}\n");
+                if let Some((_, rest)) = line.split_once("listening on http://") {
+                    address = rest.split(' ').next().unwrap().parse().ok();
+                } else if line.contains("ready after") {
+                    announce.send(address.unwrap()).unwrap();
+                }
+            }
+        });
+        let Ok(address) = announced.recv_timeout(PATIENCE) else {
+            child.kill().and_then(|()| child.wait()).unwrap();
+            panic!("the server did not start:\n{}", log.lock().unwrap());
+        };
+        Self { client: Client::new(address, KEY), child, log, folder }
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// Sends SIGTERM, and requires a clean exit.
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        self.expect_clean_exit();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn expect_clean_exit(&mut self) {
+        wait_until("the server to stop", || self.child.try_wait().unwrap().is_some());
+        assert!(self.child.wait().unwrap().success(), "an unclean stop");
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+
+    /// Starts again on the same data, once stopped or killed.
+    pub fn resume(&mut self, flags: &[&str]) {
+        *self = Self::start_in(self.folder.clone(), flags);
+    }
+
+    /// Waits until merges and checkpoints are over.
+    pub fn settle(&self) {
+        wait_until("merges to end", || self.get("/stats").json(200)["settled"] == true);
+    }
+
+    /// Every file under the data directory with this extension.
+    pub fn files(&self, extension: &str) -> Vec<PathBuf> {
+        fn walk(path: &Path) -> Vec<PathBuf> {
+            match std::fs::read_dir(path) {
+                Ok(entries) => entries.flat_map(|entry| walk(&entry.unwrap().path())).collect(),
+                Err(_) => vec![path.to_owned()],
+            }
+        }
+        let mut files = walk(&self.data_dir());
+        files.retain(|path| path.extension().is_some_and(|own| own == extension));
+        files.sort();
+        files
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("the server's log:\n{}", self.log());
+        } else {
+            assert!(!self.log().contains("panicked"), "{}", self.log());
+        }
+    }
+}
