@@ -18,7 +18,7 @@ BENCH_FLAGS ?=
 .PHONY: run build test lint bench build-tools
 
 run: build
-	@scripts/demo.sh "$(PROGRAMS)/shrike" "$(DATA_DIR)" "$(LISTEN)"
+	@docs/demo/run.sh "$(PROGRAMS)/shrike" "$(DATA_DIR)" "$(LISTEN)"
 
 build: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS) --bin shrike
@@ -27,10 +27,10 @@ test: $(ROCKSDB) build-tools
 	cargo test $(CARGO_FLAGS)
 
 lint: $(ROCKSDB) build-tools
-	@scripts/install.sh shellcheck
+	@.ci/install shellcheck
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
-	shellcheck .ci/run scripts/*.sh bench/*.sh
+	shellcheck .ci/* docs/demo/*.sh bench/*.sh
 
 bench: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS)
@@ -39,7 +39,7 @@ bench: $(ROCKSDB) build-tools
 		--peers "$(CARGO_TARGET_DIR)/bench/peers" $(BENCH_FLAGS)
 
 build-tools:
-	@scripts/install.sh cargo g++ libclang curl
+	@.ci/install cargo g++ libclang curl
 
 $(ROCKSDB): | build-tools
 	@echo "Compiling RocksDB. This happens once, and takes about ten minutes on two cores."

@@ -19,8 +19,8 @@ use crate::api::Api;
 use crate::http::Server;
 use crate::router::{CoreSeed, open_node};
 use crate::runtime::{
-    CoreId, CoreOptions, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
-    prepare_process, spawn_core,
+    CoreId, CoreOptions, Cores, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
+    prepare_process,
 };
 use crate::store::DataDirectory;
 
@@ -118,7 +118,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
     let spin = if is_oversubscribed { Duration::ZERO } else { spin };
     let max_connections = (MAX_CONNECTIONS.min(descriptors / 4 * 3) as usize / node.cores).max(1);
     let mut cpus = allowed_cpus().into_iter().cycle();
-    let (mut threads, mut serving, mut storing) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut cores, mut serving, mut storing) = (Cores::new()?, Vec::new(), Vec::new());
     for (id, (seed, listener)) in seeds.into_iter().zip(listeners).enumerate() {
         let [(serving_sender, stop_serving), (storing_sender, stop_storage)] =
             [(); 2].map(|()| oneshot::shared());
@@ -132,16 +132,8 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
             orders: Orders { stop_serving, stop_storage },
             events: events.clone(),
         };
-        let failed = events.clone();
         let options = CoreOptions { id: CoreId(id), cpu: cpus.next(), spin };
-        threads.push(
-            spawn_core(
-                options,
-                |cpu| core.run(cpu),
-                move |error| _ = failed.send(Event::Failed(error.to_string())),
-            )
-            .unwrap_or_else(|error| abandon(&error.to_string())),
-        );
+        cores.spawn(options, |cpu| core.run(cpu)).unwrap_or_else(|error| abandon(&error.to_string()));
     }
     tracing::info!(cores = node.cores, simd = %node.simd, "listening on http://{address}");
 
@@ -162,7 +154,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         senders.into_iter().for_each(|sender| _ = sender.send(()));
         wait_for_step();
     }
-    threads.into_iter().for_each(|thread| _ = thread.join());
+    cores.join();
     tracing::info!("stopped");
     exit_now(0)
 }

@@ -1,10 +1,12 @@
 //! One core: a pinned thread with its reactor.
 
+use std::sync::mpsc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement};
 
+use super::beat::Beat;
 use super::machine::StartError;
 use super::tasks::create_queues;
 
@@ -38,36 +40,58 @@ fn make_executor(placement: Placement, spin: Duration) -> Result<LocalExecutor, 
     builder.make().map_err(|error| StartError::Reactor(error.to_string()))
 }
 
-/// Starts a core that runs `main`, which is told the CPU if pinning worked. A core that cannot
-/// start calls `on_failure`. One that panics ends the process, since its state can no longer be
-/// trusted and a restart recovers from disk.
-pub fn spawn_core<F: Future<Output = ()>>(
-    options: CoreOptions,
-    main: impl FnOnce(Option<usize>) -> F + Send + 'static,
-    on_failure: impl FnOnce(StartError) + Send + 'static,
-) -> Result<JoinHandle<()>, StartError> {
-    let run = move || {
-        let pinned = options.cpu.and_then(|cpu| {
-            let executor = make_executor(Placement::Fixed(cpu), options.spin);
-            executor
-                .inspect_err(|error| tracing::warn!(core = options.id.0, cpu, %error, "running unpinned"))
-                .ok()
-        });
-        let cpu = options.cpu.filter(|_| pinned.is_some());
-        match pinned.map_or_else(|| make_executor(Placement::Unbound, options.spin), Ok) {
-            Ok(executor) => {
-                let _guard = AbortOnPanic;
-                executor.run(async {
-                    create_queues();
-                    main(cpu).await;
-                });
+/// The cores of one process.
+#[derive(Debug)]
+pub struct Cores {
+    beat: Beat,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Cores {
+    /// With none started yet.
+    pub fn new() -> Result<Self, StartError> {
+        Ok(Self { beat: Beat::start()?, threads: Vec::new() })
+    }
+
+    /// Starts a core that runs `main`, which is told the CPU if pinning worked. A core that panics ends
+    /// the process, since its state can no longer be trusted and a restart recovers from disk.
+    pub fn spawn<F: Future<Output = ()>>(
+        &mut self,
+        options: CoreOptions,
+        main: impl FnOnce(Option<usize>) -> F + Send + 'static,
+    ) -> Result<(), StartError> {
+        let ((report_failure, failure), beat) = (mpsc::channel(), self.beat.clone());
+        let run = move || {
+            let pinned = options.cpu.and_then(|cpu| {
+                let executor = make_executor(Placement::Fixed(cpu), options.spin);
+                executor
+                    .inspect_err(|error| tracing::warn!(core = options.id.0, cpu, %error, "running unpinned"))
+                    .ok()
+            });
+            let cpu = options.cpu.filter(|_| pinned.is_some());
+            match pinned.map_or_else(|| make_executor(Placement::Unbound, options.spin), Ok) {
+                Ok(executor) => {
+                    drop(report_failure);
+                    let _guard = AbortOnPanic;
+                    executor.spawn(beat.follow()).detach();
+                    executor.run(async {
+                        create_queues();
+                        main(cpu).await;
+                    });
+                }
+                Err(error) => _ = report_failure.send(error),
             }
-            Err(error) => on_failure(error),
-        }
-    };
-    let thread =
-        std::thread::Builder::new().name(format!("shrike-core-{}", options.id.0)).stack_size(STACK_BYTES);
-    thread.spawn(run).map_err(StartError::Thread)
+        };
+        let thread =
+            std::thread::Builder::new().name(format!("shrike-core-{}", options.id.0)).stack_size(STACK_BYTES);
+        self.threads.push(thread.spawn(run).map_err(StartError::Thread)?);
+        failure.recv().map_or(Ok(()), Err)
+    }
+
+    /// Waits until every core's `main` has returned.
+    pub fn join(self) {
+        self.threads.into_iter().for_each(|thread| _ = thread.join());
+    }
 }
 
 struct AbortOnPanic;

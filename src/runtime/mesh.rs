@@ -255,13 +255,14 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::runtime::{CoreOptions, sleep, spawn_core};
+    use crate::runtime::{CoreOptions, Cores, sleep};
 
     /// With room for one request, every core floods every other, and drops a third of its futures.
     #[test]
     fn the_smallest_mesh_answers_everything() {
         const CORES: usize = 3;
         let finished = Arc::new(AtomicUsize::new(0));
+        let mut cores = Cores::new().unwrap();
         let (report, reports) = mpsc::channel();
         for (core, links) in MeshLinks::<usize, usize>::full(CORES, 1).into_iter().enumerate() {
             let (finished, report) = (finished.clone(), report.clone());
@@ -285,7 +286,7 @@ mod tests {
                 }
             };
             let options = CoreOptions { id: CoreId(core), cpu: None, spin: Duration::ZERO };
-            spawn_core(options, main, |error| panic!("{error}")).unwrap();
+            cores.spawn(options, main).unwrap();
         }
         for _ in 0..CORES {
             assert_eq!(reports.recv_timeout(Duration::from_secs(30)), Ok(true));

@@ -1,6 +1,7 @@
 //! Everything that knows glommio: pinned executors, their task queues, the mesh between them, and
 //! the side threads that take what a reactor must not do.
 
+mod beat;
 mod executor;
 mod machine;
 mod mesh;
@@ -8,7 +9,7 @@ mod net;
 mod pool;
 mod tasks;
 
-pub use executor::{CoreId, CoreOptions, spawn_core};
+pub use executor::{CoreId, CoreOptions, Cores};
 pub use machine::{StartError, allowed_cpus, default_core_count, prepare_process};
 pub use mesh::{Lane, Mesh, MeshLinks, Pending, Responder};
 pub use net::{Listener, Socket, bind_listeners};

@@ -59,7 +59,7 @@ pub struct Client {
 impl Client {
     pub fn new(address: SocketAddr, key: &str) -> Self {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(Duration::from_secs(120))).build().into();
+        let agent = config.timeout_global(Some(Duration::from_secs(30))).build().into();
         Self { address, key: key.to_owned(), agent }
     }
 

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::Client;
 
 pub const KEY: &str = "test-key";
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// `shrike serve`, with none of the caller's settings.
 pub fn command() -> Command {

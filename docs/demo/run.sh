@@ -3,7 +3,7 @@
 set -eu
 
 program=$1 data=$2 url=http://$3
-demo=$(dirname "$0")/../demo
+demo=$(dirname "$0")
 
 "$program" serve --data-dir "$data" --listen "$3" &
 server=$!
