@@ -84,7 +84,8 @@ impl<'a> SegmentBuilder<'a> {
                     FieldValue::Text(text) => {
                         self.texts[id.index()].add(&mut self.tokenizer, self.schema.field(id), doc, text)
                     }
-                    FieldValue::Column(value) => self.columns[id.index()].add(doc, value),
+                    FieldValue::Column(value, _) => self.columns[id.index()].add(doc, value),
+                    FieldValue::Empty => {}
                 }
             }
             self.next_doc += 1;
@@ -158,7 +159,10 @@ impl TextNotes {
             text,
             #[inline(always)]
             |token| {
-                let term = self.terms.intern(token.word);
+                if token.is_joined {
+                    return;
+                }
+                let term = self.terms.intern(token.word.as_bytes());
                 match self.counts.get_mut(term as usize) {
                     Some(count) => *count += 1,
                     None => self.counts.push(1),

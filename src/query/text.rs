@@ -52,8 +52,9 @@ pub(super) fn phrases(
 ) -> SmallVec<[Phrase; 2]> {
     let mut phrases: SmallVec<[Phrase; 2]> = SmallVec::new();
     tokenizer.tokenize(rules, text, |token| match phrases.last_mut() {
-        Some(phrase) if as_one || token.continues_run => phrase.push(token.word.into()),
-        _ => phrases.push(SmallVec::from_buf([token.word.into()])),
+        _ if token.is_joined => {}
+        Some(phrase) if as_one || token.continues_run => phrase.push(token.word.as_bytes().into()),
+        _ => phrases.push(SmallVec::from_buf([token.word.as_bytes().into()])),
     });
     phrases
 }
@@ -86,7 +87,7 @@ pub(super) fn parse_text(
 
     let mut planner = Planner { fields, clauses: Vec::new(), words: 0, field_words: 0 };
     let (mut wanted, mut excluded) = (Vec::new(), Vec::new());
-    for item in items(query, rule_sets.iter().all(|rules| !rules.indexes(b'-'))) {
+    for item in items(query, rule_sets.iter().all(|rules| !rules.indexes('-'))) {
         // Fields may cut an item differently. It is found if it is under any one set of rules.
         let mut readings = Vec::new();
         for rules in &rule_sets {

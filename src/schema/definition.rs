@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::field::{Field, FieldId, FieldType, Scalar};
-use crate::text::WordRules;
+use crate::text::{RulesError, TextOptions, WordRules};
 
 /// The most fields that one collection may declare.
 pub const MAX_FIELDS: usize = 4096;
@@ -86,6 +86,8 @@ pub enum SchemaError {
     SortedArray(String),
     #[error("`{option}` takes single characters, such as \"+\"; `{value}` is not one.")]
     NotOneCharacter { option: &'static str, value: String },
+    #[error("{0}.")]
+    Rules(#[from] RulesError),
     #[error("Default sorting field `{field}` {reason}.")]
     DefaultSortingField { field: String, reason: &'static str },
 }
@@ -212,7 +214,18 @@ impl FieldDefinition {
                 .filter(|own| !own.is_empty())
                 .unwrap_or(&collection.token_separators),
         )?;
-        Ok(Field { id, name, kind, optional: self.optional.unwrap_or(false), index, facet, sort, word_rules })
+        Ok(Field {
+            id,
+            name,
+            kind,
+            optional: self.optional.unwrap_or(false),
+            index,
+            facet,
+            sort,
+            word_rules,
+            infix: false,
+            reference: None,
+        })
     }
 }
 
@@ -236,21 +249,14 @@ fn refuse_options(given: &Map<String, Value>, unsupported: &[&str], place: &str)
     }
 }
 
-/// Every symbol that is not indexed separates words, so a separator only has to take one back.
 fn word_rules(symbols: &[String], separators: &[String]) -> Result<WordRules, SchemaError> {
-    let separators = ascii_symbols(separators, "token_separators")?;
-    let symbols = ascii_symbols(symbols, "symbols_to_index")?;
-    Ok(WordRules::with_symbols(symbols.into_iter().filter(|symbol| !separators.contains(symbol))))
+    let separators = &characters(separators, "token_separators")?;
+    let symbols = &characters(symbols, "symbols_to_index")?;
+    Ok(WordRules::new(TextOptions { symbols, separators, ..TextOptions::default() })?)
 }
 
-fn ascii_symbols(values: &[String], option: &'static str) -> Result<Vec<u8>, SchemaError> {
-    let splits_anyway = |byte: u8| option == "token_separators" && byte.is_ascii_whitespace();
-    let symbol = |value: &String| match value.as_bytes() {
-        &[byte] if byte.is_ascii_punctuation() || splits_anyway(byte) => Ok(byte),
-        _ if value.chars().count() == 1 => {
-            Err(SchemaError::Unsupported(format!("`{value}` in `{option}`, which is not ASCII punctuation,")))
-        }
-        _ => Err(SchemaError::NotOneCharacter { option, value: value.clone() }),
-    };
-    values.iter().map(symbol).collect()
+fn characters(values: &[String], option: &'static str) -> Result<Vec<char>, SchemaError> {
+    let character =
+        |value: &String| value.parse().or(Err(SchemaError::NotOneCharacter { option, value: value.clone() }));
+    values.iter().map(character).collect()
 }

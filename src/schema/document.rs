@@ -87,7 +87,19 @@ pub enum FieldValue<'a> {
     /// Text to cut into words.
     Text(&'a str),
     /// An entry for the field's column, encoded by [`value`].
-    Column(&'a [u8]),
+    Column(&'a [u8], Element),
+    /// The field is there, and is `""`, `[]` or `{}`. An empty string also gives its other entries.
+    Empty,
+}
+
+/// Which object in an array a value lies in, the innermost if several. A document's objects in
+/// arrays are numbered from 1 in the order that they open, so an object's descendants follow it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Element(pub u32);
+
+impl Element {
+    /// For a value that lies in no array of objects.
+    pub const NONE: Self = Self(0);
 }
 
 impl Document {
@@ -99,7 +111,7 @@ impl Document {
                 // SAFETY: `Extraction::add` is the only writer of text entries, and copies a whole `str`.
                 FieldValue::Text(unsafe { std::str::from_utf8_unchecked(bytes) })
             } else {
-                FieldValue::Column(bytes)
+                FieldValue::Column(bytes, Element::NONE)
             };
             Some((entry.field, value))
         })

@@ -31,10 +31,25 @@ pub enum Scalar {
     Float,
     /// True or false.
     Bool,
+    /// A latitude and a longitude.
+    Geopoint,
+    /// A ring of points.
+    Geopolygon,
+    /// An object. Its leaves are fields of their own, and its column only says that it is there.
+    Object,
 }
 
 impl Scalar {
-    const ALL: [Self; 5] = [Self::String, Self::Int32, Self::Int64, Self::Float, Self::Bool];
+    const ALL: [Self; 8] = [
+        Self::String,
+        Self::Int32,
+        Self::Int64,
+        Self::Float,
+        Self::Bool,
+        Self::Geopoint,
+        Self::Geopolygon,
+        Self::Object,
+    ];
 
     /// The name used in schemas.
     pub fn name(self) -> &'static str {
@@ -44,7 +59,15 @@ impl Scalar {
             Self::Int64 => "int64",
             Self::Float => "float",
             Self::Bool => "bool",
+            Self::Geopoint => "geopoint",
+            Self::Geopolygon => "geopolygon",
+            Self::Object => "object",
         }
+    }
+
+    /// Whether it is an integer or a float.
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Int32 | Self::Int64 | Self::Float)
     }
 }
 
@@ -92,6 +115,21 @@ pub struct Field {
     pub sort: bool,
     /// How its text is cut into words.
     pub word_rules: WordRules,
+    /// Whether a search may match inside its words.
+    pub infix: bool,
+    /// What its values name in another collection.
+    pub reference: Option<Reference>,
+}
+
+/// A field whose values name documents of another collection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// The other collection's name.
+    pub collection: String,
+    /// The field there that holds the same values, or `id`.
+    pub field: String,
+    /// Whether a value may be written before the document that it names.
+    pub is_async: bool,
 }
 
 impl Field {
@@ -101,8 +139,9 @@ impl Field {
     }
 
     /// Whether its column holds strings of any length. Other text fields keep only short values
-    /// there, for `:=`, and leave long ones to the stored document.
+    /// there, for `:=`, and leave long ones to the stored document. A leaf under an array of objects
+    /// keeps them too, for conditions on one element.
     pub fn keeps_long_values(&self) -> bool {
-        self.facet || self.sort
+        self.facet || self.sort || self.reference.is_some() || (self.kind.array && self.name.contains('.'))
     }
 }

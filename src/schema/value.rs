@@ -4,11 +4,12 @@
 //! A number or a bool is 8 big-endian bytes. A string is its *key*, a zero, then its *spelling*:
 //! the key is the case-folded text with one added to each byte (so it holds no zero), and the
 //! spelling is the text as written, left out when folding did not change it. Spellings of one key
-//! are therefore neighbours.
+//! are therefore neighbours. An object is `true`, and points are encoded by [`Point`].
 
 use std::borrow::Cow;
 
 use super::field::Scalar;
+use super::geo::Point;
 use crate::text::fold_case;
 
 /// The longest folded string that a plain text field keeps in its column.
@@ -79,7 +80,8 @@ impl<'a> Value<'a> {
             Scalar::String => Self::String(decode_string(encoded)),
             Scalar::Int32 | Scalar::Int64 => Self::Integer((bits ^ SIGN).cast_signed()),
             Scalar::Float => Self::Float(f64::from_bits(if bits & SIGN == 0 { !bits } else { bits ^ SIGN })),
-            Scalar::Bool => Self::Bool(bits != SIGN),
+            Scalar::Bool | Scalar::Object => Self::Bool(bits != SIGN),
+            Scalar::Geopoint | Scalar::Geopolygon => Self::String(Point::decode(encoded).to_string().into()),
         }
     }
 }

@@ -146,7 +146,7 @@ impl FacetCounts {
         let mut extremes = None;
         for (encoded, count) in self.iter() {
             let number = match scalar {
-                Scalar::String | Scalar::Bool => return None,
+                _ if !scalar.is_number() => return None,
                 _ => Value::decode(scalar, encoded),
             };
             let number = match number {

@@ -1,4 +1,4 @@
-//! Two strengths of folding: all that search ignores in a word, and letter case alone.
+//! Strengths of folding: letter case alone, a word's spelling, and its accents too.
 
 use std::borrow::Cow;
 
@@ -18,20 +18,30 @@ pub fn fold_case(value: &str) -> Cow<'_, str> {
     composed.chars().map(|letter| CaseMapper::new().simple_fold(letter)).collect::<String>().into()
 }
 
-/// Writes the form under which a word is indexed: compatibility forms unified, case folded, and
-/// the marks dropped that writers of its script treat as optional.
-pub(super) fn fold_word(word: &str, folded: &mut String) {
-    let decomposer = DecomposingNormalizerBorrowed::new_nfkd();
-    let decomposed = decomposer.normalize(word);
+/// A word as it is spelled: compatibility forms unified and case folded, but with its accents.
+pub(super) fn fold_spelling(word: &str) -> String {
+    if word.is_ascii() {
+        return word.to_ascii_lowercase();
+    }
+    let decomposed = DecomposingNormalizerBorrowed::new_nfkd().normalize(word);
     // Case folding can undo the normal form, so it is applied on both sides.
     let caseless = CaseMapper::new().fold_string(&decomposed);
-    let mut bare = String::with_capacity(caseless.len());
+    ComposingNormalizerBorrowed::new_nfkc()
+        .normalize_iter(caseless.chars().filter(|&letter| !is_silent(letter)))
+        .collect()
+}
+
+/// Drops from a folded spelling the marks that writers of its script treat as optional.
+pub(super) fn strip_accents(spelled: &str) -> Cow<'_, str> {
+    if spelled.is_ascii() {
+        return spelled.into();
+    }
+    let mut bare = String::with_capacity(spelled.len());
     let mut accents_are_optional = false;
-    for letter in decomposer.normalize(&caseless).chars() {
+    for letter in DecomposingNormalizerBorrowed::new_nfd().normalize(spelled).chars() {
         match letter {
             '\u{300}'..='\u{36f}' if accents_are_optional => {}
             '\u{300}'..='\u{36f}' => bare.push(letter),
-            _ if is_silent(letter) => {}
             _ => {
                 // In Cyrillic a mark makes another letter (и, й), except on е.
                 let script = CodePointMapData::<Script>::new().get(letter);
@@ -44,8 +54,7 @@ pub(super) fn fold_word(word: &str, folded: &mut String) {
             }
         }
     }
-    folded.clear();
-    folded.push_str(&ComposingNormalizerBorrowed::new_nfc().normalize(&bare));
+    ComposingNormalizerBorrowed::new_nfc().normalize(&bare).into_owned().into()
 }
 
 /// Characters that change how a word looks or sounds, but not which word it is.

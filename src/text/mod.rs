@@ -1,8 +1,15 @@
-//! Cutting text into words, and folding words so that spellings meet.
+//! Cutting text into words, folding and stemming them so that spellings meet, and patterns of words.
 
 mod fold;
+mod pattern;
+mod rules;
+mod stem;
 mod tokenizer;
 mod unicode;
 
 pub use fold::fold_case;
-pub use tokenizer::{MAX_WORD_BYTES, Token, Tokenizer, WordRules};
+pub use pattern::{Automaton, COSTS, Glob, MAX_TYPOS, Near, Pattern};
+pub use rules::{RulesError, TextOptions, WordRules};
+pub use stem::StemDictionary;
+pub use tokenizer::{MAX_WORD_BYTES, Token, Tokenizer};
+pub use unicode::{typed_end, word_starts};

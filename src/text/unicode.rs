@@ -6,8 +6,10 @@ use icu_properties::props::{
     EmojiPresentation, ExtendedPictographic, GeneralCategory, GeneralCategoryGroup, GraphemeExtend, Script,
 };
 use icu_properties::{CodePointMapData, CodePointSetData};
+use icu_segmenter::{GraphemeClusterSegmenter, WordSegmenter};
 
-use super::fold::is_silent;
+use super::fold::{fold_spelling, is_silent, strip_accents};
+use super::rules::WordRules;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Class {
@@ -20,10 +22,9 @@ enum Class {
     Separator,
 }
 
-/// Every ASCII character that reaches this path is part of a word: the fast path cut at the others.
 fn classify(character: char) -> Class {
     if character.is_ascii() {
-        return Class::Letter;
+        return if character.is_ascii_alphanumeric() { Class::Letter } else { Class::Separator };
     }
     if character == '\u{200b}' {
         return Class::Separator;
@@ -66,24 +67,52 @@ fn is_emoji(character: char) -> bool {
         || (character >= '\u{2600}' && CodePointSetData::new::<ExtendedPictographic>().contains(character))
 }
 
-/// Calls `emit` with the bytes of each word in `stretch`, and whether it goes on a run of singles.
-pub(super) fn split_words(stretch: &str, mut emit: impl FnMut(Range<usize>, bool)) {
-    // The open word's start, class and `continues_run`.
-    let mut open: Option<(usize, Class, bool)> = None;
-    for (at, character) in stretch.char_indices() {
-        let class = classify(character);
-        let previous = open.map(|(_, class, _)| class);
-        if class == Class::Attachment || (class == Class::Letter && previous == Some(Class::Letter)) {
+/// What a reader sees as single characters, each with its class.
+fn graphemes(rules: &WordRules, text: &str) -> impl Iterator<Item = (Range<usize>, Class)> {
+    GraphemeClusterSegmenter::new().segment_str(text).skip(1).scan(0, move |start, end| {
+        let first = text[*start..].chars().next()?;
+        Some((
+            std::mem::replace(start, end)..end,
+            if rules.indexes(first) { Class::Letter } else { classify(first) },
+        ))
+    })
+}
+
+/// Calls `emit` with the bytes of each word in `stretch`, and whether it is a single.
+pub(super) fn split_words(rules: &WordRules, stretch: &str, mut emit: impl FnMut(Range<usize>, bool)) {
+    let mut open: Option<(usize, Class)> = None;
+    for (Range { start: at, .. }, class) in graphemes(rules, stretch) {
+        if class == Class::Attachment
+            || (class == Class::Letter && open.is_some_and(|(_, open)| open == Class::Letter))
+        {
             continue;
         }
-        if let Some((start, _, continues_run)) = open.take() {
-            emit(start..at, continues_run);
-        }
-        if class != Class::Separator {
-            open = Some((at, class, class == Class::Single && previous == Some(Class::Single)));
+        if let Some((start, class)) =
+            std::mem::replace(&mut open, (class != Class::Separator).then_some((at, class)))
+        {
+            emit(start..at, class == Class::Single);
         }
     }
-    if let Some((start, _, continues_run)) = open {
-        emit(start..stretch.len(), continues_run);
+    if let Some((start, class)) = open {
+        emit(start..stretch.len(), class == Class::Single);
     }
+}
+
+/// Where in `word`, as it was written, the first `typed` characters of its folded form end.
+pub fn typed_end(rules: &WordRules, word: &str, typed: usize) -> usize {
+    if word.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return typed.min(word.len());
+    }
+    let mut folded = 0;
+    let mut letters = graphemes(rules, word).filter(|(_, class)| *class != Class::Separator);
+    let last = letters.find(|(bytes, _)| {
+        folded += strip_accents(&fold_spelling(&word[bytes.clone()])).chars().count();
+        folded >= typed
+    });
+    last.map_or(word.len(), |(bytes, _)| bytes.end)
+}
+
+/// Where a dictionary says that the words of `text` begin, in scripts that have no spaces.
+pub fn word_starts(text: &str) -> Vec<usize> {
+    WordSegmenter::new_dictionary(Default::default()).segment_str(text).collect()
 }

@@ -1,0 +1,185 @@
+//! Points and polygons on the globe.
+
+use std::fmt;
+
+/// The mean radius of the Earth.
+const EARTH_METERS: f64 = 6_371_010.0;
+/// Stored coordinates are whole numbers of these, which are about a centimetre.
+const UNITS_PER_DEGREE: f64 = 1e7;
+
+/// A place, in degrees.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    /// From -90 to 90.
+    pub latitude: f64,
+    /// From -180 to 180.
+    pub longitude: f64,
+}
+
+impl Point {
+    /// The size of an encoded point. A polygon is its points end to end.
+    pub const BYTES: usize = 8;
+
+    /// None if a coordinate is out of range.
+    pub fn new(latitude: f64, longitude: f64) -> Option<Self> {
+        (latitude.abs() <= 90.0 && longitude.abs() <= 180.0).then_some(Self { latitude, longitude })
+    }
+
+    /// Bytes that sort by latitude, so that a band of the globe is a range of a column.
+    pub fn encode(self) -> [u8; Self::BYTES] {
+        let units = |degrees: f64| u64::from(((degrees + 180.0) * UNITS_PER_DEGREE).round() as u32);
+        (units(self.latitude) << 32 | units(self.longitude)).to_be_bytes()
+    }
+
+    /// The point at the start of `encoded`.
+    #[inline]
+    pub fn decode(encoded: &[u8]) -> Self {
+        let bits = encoded.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
+        let degrees = |units: u32| (f64::from(units) - 180.0 * UNITS_PER_DEGREE) / UNITS_PER_DEGREE;
+        Self { latitude: degrees((bits >> 32) as u32), longitude: degrees(bits as u32) }
+    }
+
+    /// The distance along the surface.
+    #[inline]
+    pub fn meters_to(self, other: Self) -> f64 {
+        let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+        let parallels = self.latitude.to_radians().cos() * other.latitude.to_radians().cos();
+        let chord = haversine(other.latitude - self.latitude)
+            + parallels * haversine(other.longitude - self.longitude);
+        2.0 * EARTH_METERS * chord.sqrt().min(1.0).asin()
+    }
+
+    /// Degrees east from `self` to `other`, the short way round.
+    #[inline]
+    fn east_to(self, other: Self) -> f64 {
+        let east = other.longitude - self.longitude;
+        if east.abs() > 180.0 { east - 360f64.copysign(east) } else { east }
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "[{},{}]", self.latitude, self.longitude)
+    }
+}
+
+/// A part of the globe.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Area {
+    /// Within some metres of a point.
+    Circle(Circle),
+    /// Within a ring of points, in either winding.
+    Polygon(Vec<Point>),
+}
+
+/// A circle, and how far east or west of its centre it reaches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Circle {
+    center: Point,
+    meters: f64,
+    reach: f64,
+}
+
+impl Area {
+    /// The points within `meters` of `center`.
+    pub fn circle(center: Point, meters: f64) -> Self {
+        let angle = meters / EARTH_METERS;
+        let holds_a_pole = center.latitude.abs() + angle.to_degrees() >= 90.0;
+        let reach = if holds_a_pole {
+            180.0
+        } else {
+            (angle.sin() / center.latitude.to_radians().cos()).asin().to_degrees()
+        };
+        Self::Circle(Circle { center, meters, reach: reach + 1e-6 })
+    }
+
+    /// The least and the greatest encoded point that it could hold.
+    pub fn band(&self) -> [[u8; Point::BYTES]; 2] {
+        let (south, north) = match self {
+            Self::Circle(Circle { center, meters, .. }) => {
+                let degrees = (meters / EARTH_METERS).to_degrees();
+                (center.latitude - degrees, center.latitude + degrees)
+            }
+            Self::Polygon(ring) => ring.iter().fold((90.0, -90.0), |(south, north): (f64, f64), point| {
+                (south.min(point.latitude), north.max(point.latitude))
+            }),
+        };
+        [(south.max(-90.0) - 1e-6, -180.0), (north.min(90.0) + 1e-6, 180.0)]
+            .map(|(latitude, longitude)| Point { latitude, longitude }.encode())
+    }
+
+    /// Whether `point` is within it.
+    #[inline]
+    pub fn holds(&self, point: Point) -> bool {
+        match self {
+            Self::Circle(Circle { center, meters, reach }) => {
+                center.east_to(point).abs() <= *reach && center.meters_to(point) <= *meters
+            }
+            Self::Polygon(ring) => ring_holds(ring.iter().copied(), point),
+        }
+    }
+}
+
+/// Whether an encoded polygon holds `point`.
+pub fn polygon_holds(encoded: &[u8], point: Point) -> bool {
+    ring_holds(encoded.chunks_exact(Point::BYTES).map(Point::decode), point)
+}
+
+/// Counts the edges due north of `point`. An edge is straight on a flat map and takes the short way
+/// round, so a ring may cross the date line.
+fn ring_holds(ring: impl Iterator<Item = Point> + Clone, point: Point) -> bool {
+    let crosses = |(from, to): &(Point, Point)| {
+        let (start, length) = (point.east_to(*from), from.east_to(*to));
+        let end = point.east_to(*to);
+        (start > 0.0) != (end > 0.0)
+            && (end - start).abs() <= 180.0
+            && from.latitude + (to.latitude - from.latitude) * (-start / length) > point.latitude
+    };
+    ring.clone().zip(ring.cycle().skip(1)).filter(crosses).count() % 2 == 1
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn point(latitude: f64, longitude: f64) -> Point {
+        Point::new(latitude, longitude).unwrap()
+    }
+
+    #[test]
+    fn a_degree_of_a_great_circle_is_111_kilometres() {
+        for (a, b) in [(point(0.0, 179.5), point(0.0, -179.5)), (point(89.5, 0.0), point(89.5, 180.0))] {
+            assert_eq!(a.meters_to(b).round(), 111_195.0);
+        }
+    }
+
+    #[test]
+    fn a_polygon_may_wind_either_way_and_cross_the_date_line() {
+        let mut ring =
+            vec![point(-10.0, 170.0), point(10.0, 170.0), point(10.0, -170.0), point(-10.0, -170.0)];
+        for _ in 0..2 {
+            let area = Area::Polygon(ring.clone());
+            assert!(area.holds(point(0.0, 175.0)) && area.holds(point(9.0, -180.0)));
+            assert!(
+                !area.holds(point(0.0, 0.0))
+                    && !area.holds(point(11.0, 175.0))
+                    && !area.holds(point(-11.0, 175.0))
+            );
+            ring.reverse();
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(5000))]
+
+        #[test]
+        fn a_circles_short_cuts_lose_no_point(a in (-90.0..90.0, -180.0..180.0), b in (-90.0..90.0, -180.0..180.0), spare in 1.0001..1.2) {
+            let (center, stored) = (point(a.0, a.1), point(b.0, b.1).encode());
+            let area = Area::circle(center, center.meters_to(Point::decode(&stored)) * spare);
+            let [south, north] = area.band();
+            prop_assert!(area.holds(Point::decode(&stored)) && (south..=north).contains(&stored));
+        }
+    }
+}
