@@ -30,7 +30,7 @@ lint: $(ROCKSDB) build-tools
 	@.ci/install shellcheck
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
-	shellcheck .ci/* docs/demo/*.sh bench/*.sh
+	shellcheck .ci/* docs/demo/*.sh bench/*.sh tuning/*.sh
 
 bench: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS)

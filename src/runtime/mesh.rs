@@ -78,6 +78,7 @@ enum Ticket<A> {
     Answered(Option<A>),
 }
 
+type Inbox<Q, A> = (CoreId, ConnectedReceiver<Message<Q, A>>);
 type Handler<Q, A> = Box<dyn Fn(Q, Responder<Q, A>)>;
 
 /// One core's side of the mesh. `Q` is a request and `A` its answer.
@@ -86,7 +87,7 @@ pub struct Mesh<Q: Send, A: Send> {
     peers: Vec<Peer<Q, A>>,
     tickets: RefCell<Slab<Ticket<A>>>,
     handler: OnceCell<Handler<Q, A>>,
-    inboxes: RefCell<Vec<(CoreId, ConnectedReceiver<Message<Q, A>>)>>,
+    inboxes: RefCell<Vec<Inbox<Q, A>>>,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {

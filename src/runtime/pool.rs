@@ -38,7 +38,7 @@ impl SidePool {
         let (sender, receiver) = oneshot::shared();
         let job = move || _ = sender.send(catch_unwind(AssertUnwindSafe(job)));
         self.jobs.send(Box::new(job)).expect("the threads outlive every clone of the pool");
-        async { receiver.await.ok().expect("every job is run").unwrap_or_else(|panic| resume_unwind(panic)) }
+        async { receiver.await.expect("every job is run").unwrap_or_else(|panic| resume_unwind(panic)) }
     }
 
     /// Runs `work` on this core, or with `aside` on a side thread. It may wait only in
