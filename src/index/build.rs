@@ -8,19 +8,20 @@ use std::cmp::Reverse;
 use bytes::Bytes;
 
 use super::column::ColumnWriter;
-use super::dictionary::DictionaryWriter;
+use super::dictionary::{DictionaryWriter, Marker};
 use super::interner::{Interner, SortedStrings};
-use super::output::Output;
+use super::output::{Output, Section};
 use super::postings::PostingsWriter;
 use super::quality::{LengthNorm, length_code};
 use super::segment::{Directory, IndexOptions, TextSections, TextTotals};
+use super::sequences::{FIRST_TERM, NEXT_VALUE, SAME_POSITION, SequenceWriter};
 use super::stored::{Slot, StoredWriter};
 use crate::budget::{Budget, Paused, Resumable};
-use crate::schema::{Document, Field, FieldValue, Scalar, Schema, Stamp};
+use crate::schema::{Document, Element, Field, FieldValue, Scalar, Schema, Stamp};
 use crate::text::Tokenizer;
 
 /// Positions skipped between an array's elements, so that no phrase runs from one into the next.
-const ELEMENT_GAP: u32 = 16;
+const ELEMENT_GAP: u32 = 128;
 /// Notes moved between two looks at the budget.
 const GATHER_PIECE: usize = 2048;
 
@@ -49,6 +50,7 @@ impl<'a> SegmentBuilder<'a> {
         let mut documents: Vec<_> = documents.iter().collect();
         documents.sort_unstable_by_key(|(stamp, _)| Reverse(*stamp));
         let mut output = Output::default();
+        let id_count = schema.fields().last().map_or(0, |field| field.id.index() + 1);
         Self {
             schema,
             options,
@@ -58,8 +60,8 @@ impl<'a> SegmentBuilder<'a> {
             output,
             directory: Directory::default(),
             next_doc: 0,
-            texts: schema.fields().iter().map(|_| TextNotes::default()).collect(),
-            columns: schema.fields().iter().map(|_| ColumnNotes::default()).collect(),
+            texts: (0..id_count).map(|_| TextNotes::default()).collect(),
+            columns: (0..id_count).map(|_| ColumnNotes::default()).collect(),
             next_field: 0,
             text_job: None,
             column_job: None,
@@ -84,8 +86,8 @@ impl<'a> SegmentBuilder<'a> {
                     FieldValue::Text(text) => {
                         self.texts[id.index()].add(&mut self.tokenizer, self.schema.field(id), doc, text)
                     }
-                    FieldValue::Column(value, _) => self.columns[id.index()].add(doc, value),
-                    FieldValue::Empty => {}
+                    FieldValue::Column(value, element) => self.columns[id.index()].add(doc, value, element),
+                    FieldValue::Empty => self.texts[id.index()].mark(doc, Marker::EMPTY),
                 }
             }
             self.next_doc += 1;
@@ -99,7 +101,7 @@ impl<'a> SegmentBuilder<'a> {
         let doc_count = self.documents.len();
         let text = std::mem::take(&mut self.texts[field.id.index()]);
         if !text.notes.is_empty() {
-            self.text_job = Some(TextJob::new(text, doc_count, self.options));
+            self.text_job = Some(TextJob::new(text, field, doc_count, self.options));
         }
         if let Some(job) = &mut self.text_job {
             job.step(&mut self.output, budget)?;
@@ -147,32 +149,48 @@ struct TextNotes {
     counts: Vec<u32>,
     /// How many words each document has.
     lengths: Vec<u32>,
+    /// The last word so far.
+    last: Option<Occurrence>,
 }
 
 impl TextNotes {
+    #[inline(always)]
+    fn note(&mut self, term: &[u8], occurrence: Occurrence) {
+        let term = self.terms.intern(term);
+        match self.counts.get_mut(term as usize) {
+            Some(count) => *count += 1,
+            None => self.counts.push(1),
+        }
+        self.notes.push((term, occurrence));
+    }
+
+    fn mark(&mut self, doc: u32, marker: Marker) {
+        self.note(marker.term(), Occurrence { doc, position: 0 });
+    }
+
     fn add(&mut self, tokenizer: &mut Tokenizer, field: &Field, doc: u32, text: &str) {
-        let previous = self.notes.last().filter(|(_, last)| last.doc == doc);
-        let mut position = previous.map_or(0, |(_, last)| last.position + 1 + ELEMENT_GAP);
-        let before = self.notes.len();
+        let first =
+            self.last.filter(|last| last.doc == doc).map_or(0, |last| last.position + 1 + ELEMENT_GAP);
+        let mut words = 0;
         tokenizer.tokenize(
             &field.word_rules,
             text,
             #[inline(always)]
             |token| {
-                if token.is_joined {
-                    return;
-                }
-                let term = self.terms.intern(token.word.as_bytes());
-                match self.counts.get_mut(term as usize) {
-                    Some(count) => *count += 1,
-                    None => self.counts.push(1),
-                }
-                self.notes.push((term, Occurrence { doc, position }));
-                position += 1;
+                words += u32::from(!token.is_joined || words == 0);
+                let occurrence = Occurrence { doc, position: first + words - 1 };
+                self.note(token.word.as_bytes(), occurrence);
+                token.other_forms().for_each(|form| self.note(form.as_bytes(), occurrence));
             },
         );
-        self.lengths.resize(doc as usize + 1, 0);
-        self.lengths[doc as usize] += (self.notes.len() - before) as u32;
+        if words > 0 {
+            self.last = Some(Occurrence { doc, position: first + words - 1 });
+            self.lengths.resize(doc as usize + 1, 0);
+            self.lengths[doc as usize] += words;
+        }
+        if let Some(marker) = Marker::length(words as usize) {
+            self.mark(doc, marker);
+        }
     }
 }
 
@@ -188,11 +206,15 @@ struct TextJob {
     totals: TextTotals,
     postings: PostingsWriter,
     dictionary: DictionaryWriter,
+    /// The ordinal of each interned number.
+    ordinals: Vec<u32>,
+    sequences: Option<SequenceWriter>,
+    sequenced_notes: usize,
 }
 
 impl TextJob {
-    fn new(text: TextNotes, doc_count: usize, options: IndexOptions) -> Self {
-        let TextNotes { terms, notes, counts: mut ends, mut lengths } = text;
+    fn new(text: TextNotes, field: &Field, doc_count: usize, options: IndexOptions) -> Self {
+        let TextNotes { terms, notes, counts: mut ends, mut lengths, .. } = text;
         lengths.resize(doc_count, 0);
         let mut totals = TextTotals::default();
         lengths.iter().for_each(|&words| totals += TextTotals::of_document(words));
@@ -205,7 +227,10 @@ impl TextJob {
             notes,
             gathered_notes: 0,
             ends,
-            dictionary: DictionaryWriter::new(terms.len() >= options.min_fst_terms),
+            dictionary: DictionaryWriter::new(options.wants_fst(field, terms.len())),
+            ordinals: vec![0; terms.len()],
+            sequences: None,
+            sequenced_notes: 0,
             terms: terms.into_sorted(),
             lengths,
             totals,
@@ -234,14 +259,44 @@ impl TextJob {
                 self.postings.push(output, doc, length_code(self.lengths[doc as usize]), positions);
             }
             if let Some(header) = self.postings.finish_term(output) {
+                self.ordinals[term as usize] = self.dictionary.len();
                 budget.charge(self.dictionary.push(bytes, header) + 80 + occurrences.len() * 10);
             }
+        }
+        self.write_sequences(output, budget)
+    }
+
+    fn write_sequences(&mut self, output: &mut Output, budget: &mut Budget) -> Result<(), Paused> {
+        let word_count = self.dictionary.word_count();
+        let sequences = self.sequences.get_or_insert_with(|| SequenceWriter::new(output, word_count));
+        let mut codes = Vec::new();
+        for doc in sequences.doc_count() as u32..self.lengths.len() as u32 {
+            budget.spend(20 + codes.len() * 3)?;
+            codes.clear();
+            let mut next_position = 0;
+            for &(term, Occurrence { position, .. }) in
+                self.notes[self.sequenced_notes..].iter().take_while(|(_, own)| own.doc == doc)
+            {
+                self.sequenced_notes += 1;
+                let ordinal = self.ordinals[term as usize];
+                if ordinal >= word_count {
+                    continue;
+                }
+                if position != next_position {
+                    codes.push(if position < next_position { SAME_POSITION } else { NEXT_VALUE });
+                }
+                codes.push(ordinal + FIRST_TERM);
+                next_position = position + 1;
+            }
+            sequences.push(output, &codes);
         }
         Ok(())
     }
 
     fn finish(self, output: &mut Output) -> TextSections {
         TextSections {
+            sequences: self.sequences.expect("`step` has finished").finish(output),
+            prefixes: Section::default(),
             totals: self.totals,
             dictionary: self.dictionary.finish(output),
             lengths: output.array(self.lengths),
@@ -249,18 +304,20 @@ impl TextJob {
     }
 }
 
-/// The values of one field: each one's document and interned number, in document order.
+/// The values of one field: each one's document, interned number and element, in document order.
 #[derive(Default)]
 struct ColumnNotes {
     values: Interner,
-    notes: Vec<(u32, u32)>,
+    notes: Vec<(u32, u32, Element)>,
     is_multi: bool,
+    has_elements: bool,
 }
 
 impl ColumnNotes {
-    fn add(&mut self, doc: u32, value: &[u8]) {
-        self.is_multi |= self.notes.last().is_some_and(|(last, _)| *last == doc);
-        self.notes.push((doc, self.values.intern(value)));
+    fn add(&mut self, doc: u32, value: &[u8], element: Element) {
+        self.is_multi |= self.notes.last().is_some_and(|(last, ..)| *last == doc);
+        self.has_elements |= element != Element::NONE;
+        self.notes.push((doc, self.values.intern(value), element));
     }
 }
 
@@ -269,7 +326,7 @@ struct ColumnJob {
     values: SortedStrings,
     /// The ordinal of each interned number.
     ordinals: Vec<u32>,
-    notes: std::iter::Peekable<std::vec::IntoIter<(u32, u32)>>,
+    notes: std::iter::Peekable<std::vec::IntoIter<(u32, u32, Element)>>,
     next_doc: u32,
     writer: ColumnWriter,
 }
@@ -281,7 +338,11 @@ impl ColumnJob {
             values: column.values.into_sorted(),
             notes: column.notes.into_iter().peekable(),
             next_doc: 0,
-            writer: ColumnWriter::new(field.kind.scalar == Scalar::String, column.is_multi),
+            writer: ColumnWriter::new(
+                field.kind.scalar == Scalar::String,
+                column.is_multi,
+                column.has_elements,
+            ),
         }
     }
 
@@ -293,8 +354,8 @@ impl ColumnJob {
         while self.next_doc < doc_count {
             budget.spend(10 + own.len() * 10)?;
             own.clear();
-            while let Some((_, number)) = self.notes.next_if(|(doc, _)| *doc == self.next_doc) {
-                own.push(self.ordinals[number as usize]);
+            while let Some((_, number, element)) = self.notes.next_if(|(doc, ..)| *doc == self.next_doc) {
+                own.push((self.ordinals[number as usize], element));
             }
             own.sort_unstable();
             own.dedup();

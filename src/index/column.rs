@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::doc_set::{DocOrdinal, DocSet, has_bit, nonzero_words, set_bit};
 use super::output::{Array, Output, Section};
 use super::table::{Table, TableSections, TableWriter};
+use crate::schema::Element;
 use crate::schema::value::string_key;
 use crate::simd::{SimdLevel, with_simd};
 
@@ -22,6 +23,7 @@ pub(super) struct ColumnSections {
     groups: Option<Section>,
     starts: Option<Section>,
     ordinals: Section,
+    elements: Option<Section>,
 }
 
 fn ordinal_bytes(value_count: usize) -> usize {
@@ -41,16 +43,18 @@ pub(super) struct ColumnWriter {
     has_variants: bool,
     starts: Option<Vec<u32>>,
     ordinals: Vec<u8>,
+    elements: Option<Vec<u32>>,
 }
 
 impl ColumnWriter {
-    pub fn new(is_string: bool, is_multi: bool) -> Self {
+    pub fn new(is_string: bool, is_multi: bool, has_elements: bool) -> Self {
         Self {
             is_string,
             values: TableWriter::default(),
             groups: vec![0],
             has_variants: false,
-            starts: is_multi.then(|| vec![0]),
+            starts: (is_multi || has_elements).then(|| vec![0]),
+            elements: has_elements.then(Vec::new),
             ordinals: Vec::new(),
         }
     }
@@ -66,12 +70,16 @@ impl ColumnWriter {
         ordinal
     }
 
-    /// Adds the next document, with its ordinals in increasing order.
+    /// Adds the next document, with its ordinals in increasing order, each with its element.
     #[inline]
-    pub fn push_doc(&mut self, ordinals: &[u32]) {
+    pub fn push_doc(&mut self, ordinals: &[(u32, Element)]) {
         let width = ordinal_bytes(self.values.len());
-        let ordinals = if self.starts.is_none() && ordinals.is_empty() { &[0] } else { ordinals };
-        for ordinal in ordinals {
+        let ordinals =
+            if self.starts.is_none() && ordinals.is_empty() { &[(0, Element::NONE)] } else { ordinals };
+        if let Some(elements) = &mut self.elements {
+            elements.extend(ordinals.iter().map(|(_, element)| element.0));
+        }
+        for (ordinal, _) in ordinals {
             let end = self.ordinals.len() + width;
             self.ordinals.extend_from_slice(&ordinal.to_le_bytes());
             self.ordinals.truncate(end);
@@ -94,6 +102,7 @@ impl ColumnWriter {
             groups: self.has_variants.then(|| output.array(self.groups)),
             starts: self.starts.map(|starts| output.array(starts)),
             ordinals: output.array(self.ordinals),
+            elements: self.elements.map(|elements| output.array(elements)),
         })
     }
 }
@@ -140,8 +149,9 @@ pub enum OrdinalSet {
 }
 
 impl OrdinalSet {
+    /// Whether it holds `ordinal`.
     #[inline(always)]
-    fn contains(&self, ordinal: u32) -> bool {
+    pub fn contains(&self, ordinal: u32) -> bool {
         match self {
             Self::Range(range) => ordinal.wrapping_sub(range.start) < range.end - range.start,
             Self::Bits(words) => has_bit(words, ordinal),
@@ -166,6 +176,8 @@ pub struct Column {
     /// Where each document's ordinals begin, if any document has several.
     starts: Option<Array<u32>>,
     ordinals: Ordinals,
+    /// Beside each ordinal, the object in an array that it came from.
+    elements: Option<Array<u32>>,
 }
 
 impl Column {
@@ -182,6 +194,7 @@ impl Column {
             values,
             groups: optional(sections.groups)?,
             starts: optional(sections.starts)?,
+            elements: optional(sections.elements)?,
             ordinals,
         })
     }
@@ -206,6 +219,24 @@ impl Column {
     /// Whether any document has several values.
     pub fn is_multi(&self) -> bool {
         self.starts.is_some()
+    }
+
+    pub(super) fn has_elements(&self) -> bool {
+        self.elements.is_some()
+    }
+
+    /// A document's ordinals in increasing order, each with its element.
+    #[inline]
+    pub fn entries(&self, doc: DocOrdinal) -> impl Iterator<Item = (u32, Element)> {
+        let places = match self.starts.as_deref() {
+            None => doc.index()..doc.index() + 1,
+            Some(starts) => starts[doc.index()] as usize..starts[doc.index() + 1] as usize,
+        };
+        let element =
+            |at: usize| self.elements.as_ref().map_or(Element::NONE, |elements| Element(elements[at]));
+        places
+            .map(move |at| (with_ordinals!(self, ordinals => widen(ordinals[at])), element(at)))
+            .filter(|(ordinal, _)| *ordinal != 0)
     }
 
     /// The ordinals of the values within any of `ranges`, unless there are none.

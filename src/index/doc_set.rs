@@ -135,7 +135,8 @@ impl DocSet {
         self.is_bits.then_some(&self.words)
     }
 
-    pub(super) fn bits_mut(&mut self) -> Option<&mut [u64]> {
+    /// The same, to change. Bits past the span's end must stay clear.
+    pub fn bits_mut(&mut self) -> Option<&mut [u64]> {
         self.is_bits.then_some(&mut self.words)
     }
 
@@ -234,10 +235,24 @@ impl DocSet {
     }
 }
 
-pub(super) fn union_bits(level: SimdLevel, words: &mut [u64], added: &[u64]) {
+/// Sets in `words` the bits of `added`.
+pub fn union_bits(level: SimdLevel, words: &mut [u64], added: &[u64]) {
     with_simd!(level, _ => for (word, other) in words.iter_mut().zip(added) {
         *word |= other;
     });
+}
+
+/// Makes `out` the bits of `words` that are set in `mask`, or with `wanted` false those that are not.
+/// Returns their number.
+pub fn mask_bits(level: SimdLevel, words: &[u64], mask: &[u64], wanted: bool, out: &mut Vec<u64>) -> usize {
+    let flip = if wanted { 0 } else { u64::MAX };
+    out.resize(words.len(), 0);
+    with_simd!(level, simd => {
+        for ((out, word), mask) in out.iter_mut().zip(words).zip(mask) {
+            *out = word & (mask ^ flip);
+        }
+        count_bits(simd, out)
+    })
 }
 
 #[inline(always)]
@@ -252,7 +267,7 @@ fn count_bits<S: Simd>(simd: S, words: &[u64]) -> usize {
 }
 
 /// Appends `first` plus the number of each set bit.
-pub(super) fn append_set_bits(level: SimdLevel, words: &[u64], first: u32, docs: &mut Vec<DocOrdinal>) {
+pub fn append_set_bits(level: SimdLevel, words: &[u64], first: u32, docs: &mut Vec<DocOrdinal>) {
     with_simd!(level, simd => {
         let start = docs.len();
         let end = start + count_bits(simd, words);

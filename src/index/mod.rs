@@ -1,7 +1,7 @@
 //! Segments: immutable pieces of one collection's index on one shard.
 //!
 //! A segment is one run of bytes, in memory or mapped from a file, that holds documents, a term
-//! dictionary and postings for each text field, and a column for each indexed field. Documents are
+//! dictionary, postings and word sequences for each text field, and a column for each indexed field. Documents are
 //! numbered newest first, so among equal scores the first one met wins.
 //!
 //! Nothing here does I/O or knows an executor. Long work is [`Resumable`](crate::budget::Resumable).
@@ -17,15 +17,19 @@ mod output;
 mod packing;
 mod phrase;
 mod postings;
+mod prefixes;
 mod quality;
 mod scored;
 mod segment;
+mod sequences;
 mod stored;
 mod table;
+mod term_union;
 
 pub use build::SegmentBuilder;
 pub use column::{Column, OrdinalSet};
-pub use doc_set::{DocOrdinal, DocSet, SPAN_DOCS, Span, has_bit};
+pub use dictionary::{Marker, TermSet};
+pub use doc_set::{DocOrdinal, DocSet, SPAN_DOCS, Span, append_set_bits, has_bit, mask_bits, union_bits};
 pub use live::{LiveSegment, SegmentId, Slice};
 pub use merge::{DocMap, SegmentMerger};
 pub use output::concatenate;
@@ -34,7 +38,9 @@ pub use postings::{ABSENT, BLOCK_DOCS, BlockBuffer, Cursor, Postings};
 pub use quality::{BoundScale, K1, LengthNorm, QUALITY_SCALE};
 pub use scored::{ScoreWindow, ScoredDocs, for_each_at_least};
 pub use segment::{IndexOptions, MAX_SEGMENT_DOCS, OpenSegmentError, Segment, TextField, TextTotals};
+pub use sequences::{Sequences, Sieve, Spot};
 pub use stored::{Slot, StoredDocuments};
+pub use term_union::TermUnion;
 
 #[cfg(target_endian = "big")]
 compile_error!("segments are little-endian and are read in place");

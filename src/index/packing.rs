@@ -8,7 +8,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x16, u8x32, u32x8};
 
-pub(super) const OVERREAD_BYTES: usize = 64;
+pub(super) const OVERREAD_BYTES: usize = 128;
 pub(super) const GROUP: usize = 8;
 /// A lane loads four bytes and shifts by up to seven bits.
 const MAX_VECTOR_WIDTH: u32 = 25;

@@ -1,4 +1,6 @@
-//! Finds where several terms stand side by side.
+//! Finds where several terms stand side by side, or nearly.
+
+use smallvec::SmallVec;
 
 use super::doc_set::{DocOrdinal, DocSet};
 use super::postings::{Cursor, Positions, Postings};
@@ -17,6 +19,25 @@ struct PhraseTerm<'a> {
     positions: Vec<Positions<'a>>,
 }
 
+/// How many positions of the first term, in one document of the batch, have the others near.
+fn count_near(terms: &[PhraseTerm<'_>], at: usize, slop: u32) -> u32 {
+    let (lead, others) = (&terms[0], &terms[1..]);
+    let is_near = |&position: &u32| {
+        let distances = |term: &PhraseTerm<'_>| {
+            let place = i64::from(position) - i64::from(lead.offset) + i64::from(term.offset);
+            term.positions[at].distances_from(place, position)
+        };
+        let distances: SmallVec<[(u32, u32); 4]> = others.iter().map(distances).collect();
+        let fits = |behind: u32| {
+            behind <= slop && distances.iter().all(|&(back, ahead)| back <= behind || ahead <= slop - behind)
+        };
+        fits(0) || distances.iter().any(|&(back, _)| fits(back))
+    };
+    // No more often than the rarest term here, which is what the bounds assume.
+    let most = others.iter().map(|term| term.positions[at].len()).min().unwrap_or(0);
+    lead.positions[at].iter().filter(is_near).take(most as usize).count() as u32
+}
+
 /// A reader of one phrase.
 #[derive(Debug)]
 pub struct PhraseCursor<'a> {
@@ -24,11 +45,13 @@ pub struct PhraseCursor<'a> {
     /// Rarest first. The first one's positions are the candidates.
     terms: Vec<PhraseTerm<'a>>,
     frequencies: Vec<u32>,
+    slop: u32,
 }
 
 impl<'a> PhraseCursor<'a> {
-    /// For a phrase of at least two terms, in the order that they must stand.
-    pub fn new(level: SimdLevel, terms: &[Postings<'a>]) -> Self {
+    /// For a phrase of at least two terms, in the order that they must stand. With `slop`, the
+    /// furthest that one stands ahead of its place and the furthest behind may add up to that much.
+    pub fn new(level: SimdLevel, terms: &[Postings<'a>], slop: u32) -> Self {
         let term = |(offset, &postings)| PhraseTerm {
             cursor: Cursor::new(level, postings),
             offset,
@@ -36,7 +59,7 @@ impl<'a> PhraseCursor<'a> {
         };
         let mut terms: Vec<_> = (0..).zip(terms).map(term).collect();
         terms.sort_by_key(|term| term.cursor.postings().count());
-        Self { level, terms, frequencies: Vec::new() }
+        Self { level, terms, frequencies: Vec::new(), slop }
     }
 
     /// The cursor of each term. No document holds the phrase more often than it holds any of them.
@@ -51,6 +74,9 @@ impl<'a> PhraseCursor<'a> {
         }
         let [lead, second, rest @ ..] = self.terms.as_slice() else { return };
         let start = self.frequencies.len();
+        if self.slop > 0 {
+            return self.frequencies.extend((0..docs.len()).map(|at| count_near(&self.terms, at, self.slop)));
+        }
         self.frequencies.resize(start + docs.len(), 0);
         with_simd!(self.level, _ => for (at, frequency) in self.frequencies[start..].iter_mut().enumerate() {
             for position in lead.positions[at].iter() {

@@ -1,7 +1,7 @@
 //! A segment's parts, and the directory at its end that says where they are.
 //!
 //! ```text
-//! stored documents | per field: postings, dictionary, lengths, column | padding | directory | trailer
+//! stored documents | per field: postings, sequences, dictionary, lengths, column | padding | directory | trailer
 //! trailer: directory bytes (u32), format (u32), "SHRIKSEG"
 //! ```
 
@@ -11,19 +11,22 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, ColumnSections};
-use super::dictionary::{Dictionary, DictionarySections};
+use super::dictionary::{Dictionary, DictionarySections, TermSet};
 use super::doc_set::DocOrdinal;
 use super::output::{Array, Output, Section};
 use super::packing::OVERREAD_BYTES;
 use super::postings::Postings;
+use super::prefixes::Prefixes;
 use super::quality::LengthNorm;
+use super::sequences::{SequenceSections, Sequences};
 use super::stored::{ORDINAL_BITS, StoredDocuments, StoredSections};
-use crate::schema::FieldId;
+use crate::schema::{Field, FieldId};
 use crate::simd::SimdLevel;
+use crate::text::Pattern;
 
 /// Changes with the layout, and with anything that decides what is indexed, such as how words are
 /// cut. A segment of another format is rebuilt from the documents.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const MAGIC: [u8; 8] = *b"SHRIKSEG";
 const TRAILER_BYTES: usize = 16;
 
@@ -43,6 +46,10 @@ impl IndexOptions {
     /// The options for serving.
     pub fn new(simd: SimdLevel) -> Self {
         Self { simd, min_fst_terms: 1 << 16 }
+    }
+
+    pub(super) fn wants_fst(self, field: &Field, terms: usize) -> bool {
+        terms >= self.min_fst_terms && !field.infix
     }
 }
 
@@ -80,6 +87,8 @@ pub(super) struct TextSections {
     pub totals: TextTotals,
     pub dictionary: DictionarySections,
     pub lengths: Section,
+    pub prefixes: Section,
+    pub sequences: SequenceSections,
 }
 
 /// Both lists are in the order of their ids, and leave out fields that no document fills.
@@ -136,6 +145,8 @@ pub enum OpenSegmentError {
 pub struct TextField {
     pub(super) dictionary: Dictionary,
     pub(super) totals: TextTotals,
+    pub(super) prefixes: Prefixes,
+    sequences: Sequences,
     norm: LengthNorm,
     lengths: Array<u32>,
     segment: Bytes,
@@ -144,12 +155,36 @@ pub struct TextField {
 impl TextField {
     /// The postings of a term, if any document holds it.
     pub fn postings(&self, term: &[u8]) -> Option<Postings<'_>> {
-        self.dictionary.get(term).map(|header| self.postings_at(header))
+        self.ordinal(term).map(|ordinal| self.postings_at(ordinal))
+    }
+
+    /// A term's place in the dictionary, if any document holds it.
+    pub fn ordinal(&self, term: &[u8]) -> Option<u32> {
+        self.dictionary.ordinal(term)
+    }
+
+    /// The term at a place in the dictionary.
+    pub fn term(&self, ordinal: u32) -> Vec<u8> {
+        self.dictionary.term(ordinal)
+    }
+
+    /// The terms that belong to any of `patterns` with at most `typos` typos.
+    pub fn expand(&self, patterns: &[Pattern], typos: u8) -> TermSet {
+        self.dictionary.expand(patterns, typos)
+    }
+
+    /// Each document's words in order.
+    pub fn sequences(&self) -> &Sequences {
+        &self.sequences
+    }
+
+    pub(super) fn doc_count(&self) -> u32 {
+        self.lengths.len() as u32
     }
 
     #[inline]
-    pub(super) fn postings_at(&self, header: u64) -> Postings<'_> {
-        Postings::open(&self.segment, header as usize, self.lengths.len() as u32)
+    pub(super) fn postings_at(&self, ordinal: u32) -> Postings<'_> {
+        Postings::open(&self.segment, self.dictionary.header(ordinal) as usize, self.doc_count())
     }
 
     /// The norm under which the postings' bounds were stored.
@@ -181,11 +216,14 @@ impl Segment {
 
     fn assemble(directory: Directory, bytes: Bytes) -> Option<Self> {
         let text = |(field, sections): (FieldId, TextSections)| {
+            let lengths: Array<u32> = sections.lengths.array(&bytes)?;
             let text = TextField {
+                prefixes: Prefixes::open(sections.prefixes, &bytes, lengths.len())?,
+                sequences: Sequences::open(sections.sequences, &bytes)?,
                 dictionary: Dictionary::open(sections.dictionary, &bytes)?,
                 totals: sections.totals,
                 norm: LengthNorm::new(sections.totals),
-                lengths: sections.lengths.array(&bytes)?,
+                lengths,
                 segment: bytes.clone(),
             };
             Some((field, text))

@@ -66,7 +66,28 @@ impl Table {
 
     /// The number of entries, from the first, that pass `is_before`.
     pub fn partition_point(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
-        let (mut low, mut high) = (0, self.len());
+        self.partition_within(0..self.len(), is_before)
+    }
+
+    /// The entries in which an occurrence of `needle` begins. It may run on into the next.
+    pub fn indexes_near<'a>(&'a self, needle: &'a [u8]) -> impl Iterator<Item = usize> {
+        let (finder, mut next) = (memchr::memmem::Finder::new(needle), 0);
+        std::iter::from_fn(move || {
+            let found =
+                self.starts[next] as usize + finder.find(&self.bytes[self.starts[next] as usize..])?;
+            next += self.starts[next..].partition_point(|&start| start as usize <= found);
+            Some(next - 1)
+        })
+    }
+
+    /// The first of `range` that does not pass `is_before`.
+    #[inline]
+    pub fn partition_within(
+        &self,
+        range: std::ops::Range<usize>,
+        is_before: impl Fn(&[u8]) -> bool,
+    ) -> usize {
+        let (mut low, mut high) = (range.start, range.end);
         while low < high {
             let middle = low.midpoint(high);
             if is_before(self.get(middle)) {

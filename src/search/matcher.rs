@@ -117,7 +117,7 @@ impl<'a> Sources<'a, '_> {
         if postings.len() > 1 {
             nodes.push((
                 4 * u64::from(self.live.segment.doc_count()),
-                Node::Phrase(PhraseCursor::new(self.level, &postings)),
+                Node::Phrase(PhraseCursor::new(self.level, &postings, 0)),
             ));
         }
         Some(())

@@ -44,7 +44,7 @@ impl<'a> Scorer<'a> {
                 scored: None,
                 scores: [0; _],
             })),
-            _ => Reader::Phrase(PhraseCursor::new(level, postings)),
+            _ => Reader::Phrase(PhraseCursor::new(level, postings, 0)),
         };
         let holders = postings.iter().map(|term| term.count()).min().unwrap_or(0);
         Self { reader, level, weight, norm, scale: BoundScale::new(stored, norm), holders, bound: 0 }

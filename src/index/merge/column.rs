@@ -38,6 +38,7 @@ impl<'a> ColumnMerge<'a> {
     pub fn new(field: &Field, sources: &'a [LiveSegment]) -> Self {
         let columns: Vec<_> = sources.iter().map(|source| source.segment.column(field.id)).collect();
         let is_multi = columns.iter().flatten().any(|column| column.is_multi());
+        let has_elements = columns.iter().flatten().any(|column| column.has_elements());
         let lists = columns
             .iter()
             .enumerate()
@@ -50,7 +51,7 @@ impl<'a> ColumnMerge<'a> {
             marked_docs: 0,
             values: Some(Union::new(lists)),
             written_docs: 0,
-            writer: ColumnWriter::new(field.kind.scalar == Scalar::String, is_multi),
+            writer: ColumnWriter::new(field.kind.scalar == Scalar::String, is_multi, has_elements),
             columns,
         }
     }
@@ -74,9 +75,9 @@ impl<'a> ColumnMerge<'a> {
             own.clear();
             if let Some(column) = self.columns[source as usize] {
                 let new_ordinals = &self.new_ordinals[source as usize];
-                column.for_each_ordinal(&[doc], |_, ordinal| {
-                    own.extend((ordinal != 0).then(|| new_ordinals[ordinal as usize]))
-                });
+                own.extend(
+                    column.entries(doc).map(|(ordinal, element)| (new_ordinals[ordinal as usize], element)),
+                );
             }
             self.writer.push_doc(&own);
             self.written_docs += 1;

@@ -85,7 +85,7 @@ impl<'a> SegmentMerger<'a> {
 
     fn next_field(&mut self) -> Phase<'a> {
         match self.fields.next() {
-            Some(field) => Phase::Text(field, Box::new(TextMerge::new(field.id, self.sources, self.options))),
+            Some(field) => Phase::Text(field, Box::new(TextMerge::new(field, self.sources, self.options))),
             None => Phase::Done,
         }
     }

@@ -1,21 +1,23 @@
-//! Merges one text field: its lengths, then each term's postings.
+//! Merges one text field: its lengths, each term's postings, then each document's sequence.
 
 use super::union::{SortedList, Union};
 use super::{DROPPED, DocMap};
 use crate::budget::{Budget, Paused};
-use crate::index::dictionary::{DictionaryWriter, Terms};
+use crate::index::dictionary::{DictionaryWriter, Marker, TermWalk};
 use crate::index::live::LiveSegment;
 use crate::index::output::Output;
 use crate::index::postings::{BLOCK_DOCS, BlockBuffer, Postings, PostingsWriter};
+use crate::index::prefixes::PrefixWriter;
 use crate::index::quality::LengthNorm;
 use crate::index::segment::{IndexOptions, TextField, TextSections, TextTotals};
-use crate::schema::FieldId;
+use crate::index::sequences::{FIRST_TERM, SequenceWriter};
+use crate::schema::Field;
 use crate::simd::{SimdLevel, with_simd};
 
 /// Lengths copied between two looks at the budget.
 const LENGTH_PIECE: usize = 4096;
 
-impl SortedList for Terms<'_> {
+impl SortedList for TermWalk<'_> {
     fn next_entry(&mut self) -> Option<(&[u8], u64)> {
         self.next()
     }
@@ -54,7 +56,7 @@ pub(super) struct TextMerge<'a> {
     texts: Vec<Option<&'a TextField>>,
     totals: TextTotals,
     lengths: Vec<u32>,
-    terms: Union<Terms<'a>>,
+    terms: Union<TermWalk<'a>>,
     /// Whether the current term has been begun and not finished.
     in_term: bool,
     readers: Vec<Reader<'a>>,
@@ -62,17 +64,22 @@ pub(super) struct TextMerge<'a> {
     blocks: Vec<BlockBuffer>,
     postings: PostingsWriter,
     dictionary: DictionaryWriter,
+    prefixes: PrefixWriter,
+    /// For each source, the new code of each of its own.
+    new_codes: Vec<Vec<u32>>,
+    /// Present once every term has been written.
+    sequences: Option<SequenceWriter>,
 }
 
 impl<'a> TextMerge<'a> {
-    pub fn new(field: FieldId, sources: &'a [LiveSegment], options: IndexOptions) -> Self {
-        let texts: Vec<_> = sources.iter().map(|source| source.segment.text(field)).collect();
+    pub fn new(field: &Field, sources: &'a [LiveSegment], options: IndexOptions) -> Self {
+        let texts: Vec<_> = sources.iter().map(|source| source.segment.text(field.id)).collect();
         let mut totals = TextTotals::default();
-        sources.iter().for_each(|source| totals += source.text_totals(field));
+        sources.iter().for_each(|source| totals += source.text_totals(field.id));
         let doc_count = sources.iter().map(LiveSegment::live_count).sum();
         let most_terms = texts.iter().flatten().map(|text| text.dictionary.len()).max().unwrap_or(0);
         let lists =
-            texts.iter().enumerate().filter_map(|(source, &text)| Some((source, text?.dictionary.terms())));
+            texts.iter().enumerate().filter_map(|(source, &text)| Some((source, text?.dictionary.walk())));
         Self {
             level: options.simd,
             totals,
@@ -80,15 +87,25 @@ impl<'a> TextMerge<'a> {
             terms: Union::new(lists),
             in_term: false,
             readers: Vec::new(),
-            blocks: vec![[0; _]; if totals.words > 0 { texts.len() } else { 0 }],
+            blocks: vec![[0; _]; if most_terms > 0 { texts.len() } else { 0 }],
             postings: PostingsWriter::new(doc_count, LengthNorm::new(totals)),
-            dictionary: DictionaryWriter::new(most_terms >= options.min_fst_terms),
+            dictionary: DictionaryWriter::new(options.wants_fst(field, most_terms)),
+            prefixes: PrefixWriter::new(options.simd, doc_count),
+            new_codes: texts
+                .iter()
+                .map(|text| {
+                    text.map_or_else(Vec::new, |text| {
+                        (0..text.dictionary.len() as u32 + FIRST_TERM).collect()
+                    })
+                })
+                .collect(),
+            sequences: None,
             texts,
         }
     }
 
     pub fn step(&mut self, map: &DocMap, output: &mut Output, budget: &mut Budget) -> Result<(), Paused> {
-        if self.totals.words == 0 {
+        if self.texts.iter().all(Option::is_none) {
             return Ok(());
         }
         for piece in map.origins[self.lengths.len()..].chunks(LENGTH_PIECE) {
@@ -97,11 +114,16 @@ impl<'a> TextMerge<'a> {
                 |&(source, doc): &(u32, _)| self.texts[source as usize].map_or(0, |text| text.length(doc));
             self.lengths.extend(piece.iter().map(length));
         }
-        loop {
+        while self.sequences.is_none() {
             if !self.in_term {
                 budget.spend(100)?;
-                if !self.terms.advance() {
-                    return Ok(());
+                let has_term = self.terms.advance();
+                let word =
+                    if has_term && self.terms.bytes()[0] != Marker::TAG { self.terms.bytes() } else { &[] };
+                budget.charge(self.prefixes.begin_word(output, word, self.dictionary.len()));
+                if !has_term {
+                    self.sequences = Some(SequenceWriter::new(output, self.dictionary.word_count()));
+                    break;
                 }
                 self.begin_term(map, output);
             }
@@ -111,15 +133,42 @@ impl<'a> TextMerge<'a> {
                 budget.charge(self.dictionary.push(self.terms.bytes(), header));
             }
         }
+        self.copy_sequences(map, output, budget)
+    }
+
+    fn copy_sequences(
+        &mut self,
+        map: &DocMap,
+        output: &mut Output,
+        budget: &mut Budget,
+    ) -> Result<(), Paused> {
+        let Some(sequences) = &mut self.sequences else { return Ok(()) };
+        let mut codes = Vec::new();
+        for &(source, doc) in &map.origins[sequences.doc_count()..] {
+            budget.spend(30)?;
+            let text = self.texts[source as usize];
+            let count = text.map_or(
+                0,
+                |text| with_simd!(self.level, simd => text.sequences().unpack(simd, doc, &mut codes)),
+            );
+            let new_codes = self.new_codes[source as usize].as_slice();
+            codes[..count].iter_mut().for_each(|code| *code = new_codes[*code as usize]);
+            sequences.push(output, &codes[..count]);
+            budget.charge(count * 3);
+        }
+        Ok(())
     }
 
     fn begin_term(&mut self, map: &DocMap, output: &Output) {
         self.in_term = true;
         self.readers.clear();
         let mut expected_docs = 0;
-        for (source, header) in self.terms.holders() {
+        for (source, ordinal) in self.terms.holders() {
+            self.new_codes[source][ordinal as usize + FIRST_TERM as usize] =
+                self.dictionary.len() + FIRST_TERM;
             let Some(text) = self.texts[source] else { continue };
-            let mut reader = Reader { source, postings: text.postings_at(header), rank: 0, head: DROPPED };
+            let mut reader =
+                Reader { source, postings: text.postings_at(ordinal as u32), rank: 0, head: DROPPED };
             expected_docs += reader.postings.count() as usize;
             reader.settle(self.level, &map.new_docs[source], &mut self.blocks[source]);
             self.readers.push(reader);
@@ -154,6 +203,7 @@ impl<'a> TextMerge<'a> {
                 let positions = payload.positions(slot);
                 budget.charge(8 + positions.len() as usize * 3);
                 self.postings.push(output, reader.head, payload.length_code(slot), positions.iter());
+                self.prefixes.push(reader.head);
                 reader.rank += 1;
                 reader.settle(self.level, new_docs, docs);
             }
@@ -161,7 +211,9 @@ impl<'a> TextMerge<'a> {
     }
 
     pub fn finish(self, output: &mut Output) -> Option<TextSections> {
-        (self.totals.words > 0).then(|| TextSections {
+        self.sequences.filter(|_| self.dictionary.len() > 0).map(|sequences| TextSections {
+            sequences: sequences.finish(output),
+            prefixes: self.prefixes.finish(output),
             totals: self.totals,
             dictionary: self.dictionary.finish(output),
             lengths: output.array(self.lengths),

@@ -149,13 +149,34 @@ impl Positions<'_> {
         (low_bits(zeroed, bits) != 0) & (u64::from(position) >> width == 0)
     }
 
+    /// How far back, and how far ahead, the nearest positions to `place` are, leaving out `taken`.
+    pub fn distances_from(&self, place: i64, taken: u32) -> (u32, u32) {
+        let from = self.last_up_to(place.max(0) as u32).saturating_sub(1);
+        let near = (from..self.count.min(from + 4))
+            .map(|index| self.get(index))
+            .filter(|&position| position != taken);
+        near.map(|position| i64::from(position) - place).fold(
+            (u32::MAX, u32::MAX),
+            |(back, ahead), distance| {
+                let length = distance.unsigned_abs() as u32;
+                if distance < 0 { (back.min(length), ahead) } else { (back, ahead.min(length)) }
+            },
+        )
+    }
+
     fn search(&self, position: u32) -> bool {
+        self.get(self.last_up_to(position)) == position
+    }
+
+    /// The index of the last position that is not after `position`, or 0.
+    #[inline]
+    fn last_up_to(&self, position: u32) -> u32 {
         let (mut low, mut length) = (0, self.count);
         while length > 1 {
             let half = length / 2;
             low = std::hint::select_unpredictable(self.get(low + half) <= position, low + half, low);
             length -= half;
         }
-        self.get(low) == position
+        low
     }
 }
