@@ -1,24 +1,61 @@
-//! Creating, describing and dropping collections.
+//! Creating, describing, changing and dropping collections.
 
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
 use super::error::ApiError;
 use super::params::{Params, json_body};
 use super::reply;
 use crate::http::{RequestBody, Response, StatusCode};
-use crate::router::{Collection, Router, RouterError, ShardError};
-use crate::schema::{Field, FieldDefinition, Schema};
+use crate::router::{ChangeProgress, Collection, Router, RouterError, ShardError};
+use crate::schema::SchemaChange;
+
+/// The body of a clone. All else comes from the source.
+#[derive(Deserialize)]
+struct CloneBody {
+    name: String,
+    metadata: Option<Map<String, Value>>,
+    #[serde(default)]
+    fields: Vec<Value>,
+}
 
 pub(super) async fn create(
     router: &Router,
     params: &Params<'_>,
     body: RequestBody,
 ) -> Result<Response, ApiError> {
-    if params.get("src_name").is_some() {
-        return Err(ApiError::unsupported("Cloning a collection with `src_name`"));
-    }
-    let collection = router.create_collection(Schema::new(json_body(body).await?)?).await?;
-    Ok(reply::json(StatusCode::CREATED, &description(&collection, Some(0))))
+    let copy_documents = params.flag("copy_documents");
+    let collection = match params.get("src_name") {
+        None if copy_documents => return Err(ApiError::bad_request("`copy_documents` needs `src_name`.")),
+        None => router.create_collection(json_body(body).await?).await?,
+        Some(source) => {
+            let CloneBody { name, metadata, fields } = json_body(body).await?;
+            if !fields.is_empty() {
+                return Err(ApiError::bad_request(
+                    "A clone has the fields of `src_name`. Change them afterwards.",
+                ));
+            }
+            router.clone_collection(&*router.collection(source)?, name, metadata, copy_documents).await?
+        }
+    };
+    let count = if copy_documents { router.count(&collection).await.ok() } else { Some(0) };
+    Ok(reply::json(StatusCode::CREATED, &description(&collection, count)))
+}
+
+pub(super) async fn alter(
+    router: &Router,
+    collection: &Collection,
+    body: RequestBody,
+) -> Result<Response, ApiError> {
+    let asked: Map<String, Value> = json_body(body).await?;
+    router.alter_collection(collection, SchemaChange::new(&asked)?).await?;
+    Ok(reply::json(StatusCode::OK, &asked))
+}
+
+/// A document is checked and indexed in one pass, so the two counts are equal.
+pub(super) async fn changes(router: &Router) -> Result<Response, ApiError> {
+    let describe = |ChangeProgress { schema, documents }| json!({ "collection": schema.name(), "validated_docs": documents, "altered_docs": documents });
+    Ok(reply::json(StatusCode::OK, &Vec::from_iter(router.schema_changes().await?.into_iter().map(describe))))
 }
 
 pub(super) async fn describe(router: &Router, collection: &Collection) -> Result<Response, ApiError> {
@@ -54,15 +91,14 @@ pub(super) async fn drop(router: &Router, collection: &Collection) -> Result<Res
 
 fn description(collection: &Collection, documents: Option<u64>) -> Value {
     let definition = collection.schema.definition();
-    let fields: Vec<_> =
-        collection.schema.fields().iter().zip(&definition.fields).map(field_description).collect();
+    let fields: Vec<_> = collection.schema.described_fields().collect();
     let mut description = json!({
         "name": definition.name,
         "fields": fields,
         "num_documents": documents,
         "created_at": collection.created_at,
         "default_sorting_field": definition.default_sorting_field.as_deref().unwrap_or_default(),
-        "enable_nested_fields": false,
+        "enable_nested_fields": definition.enable_nested_fields,
         "token_separators": definition.token_separators,
         "symbols_to_index": definition.symbols_to_index,
         "synonym_sets": [],
@@ -70,30 +106,6 @@ fn description(collection: &Collection, documents: Option<u64>) -> Value {
     });
     if let Some(metadata) = &definition.metadata {
         description["metadata"] = json!(metadata);
-    }
-    description
-}
-
-fn field_description((field, declared): (&Field, &FieldDefinition)) -> Value {
-    let mut description = json!({
-        "name": field.name,
-        "type": field.kind.to_string(),
-        "facet": field.facet,
-        "optional": field.optional,
-        "index": field.index,
-        "sort": field.sort,
-        "infix": false,
-        "locale": declared.locale.as_deref().unwrap_or_default(),
-        "stem": false,
-        "stem_dictionary": "",
-        "store": true,
-    });
-    for (key, own) in
-        [("token_separators", &declared.token_separators), ("symbols_to_index", &declared.symbols_to_index)]
-    {
-        if let Some(own) = own {
-            description[key] = json!(own);
-        }
     }
     description
 }

@@ -1,4 +1,4 @@
-//! Reading, writing and deleting single documents, and deleting by filter.
+//! Reading, writing and deleting single documents, and updating and deleting by filter.
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -9,22 +9,25 @@ use super::export::{Shown, joined};
 use super::params::Params;
 use super::reply;
 use crate::http::{RequestBody, Response, ResponseBody, StatusCode};
-use crate::router::{Action, Collection, Router, WriteBatch, WriteError};
-use crate::schema::{MAX_DOCUMENT_BYTES, Projection};
+use crate::router::{Action, Collection, Router, Updated, WriteError};
+use crate::schema::{DirtyValues, MAX_DOCUMENT_BYTES, Projection};
 
-/// The `action` of a write, once its other parameters have been checked.
-pub(super) fn action(params: &Params<'_>) -> Result<Action, ApiError> {
-    match params.get("dirty_values") {
-        None | Some("reject") => {}
-        Some(mode @ ("coerce_or_reject" | "coerce_or_drop" | "drop")) => {
-            return Err(ApiError::unsupported(format!("`dirty_values={mode}`")));
-        }
+pub(super) fn dirty_values(params: &Params<'_>) -> Result<Option<DirtyValues>, ApiError> {
+    Ok(Some(match params.get("dirty_values").map(str::to_ascii_lowercase).as_deref() {
+        None | Some("") => return Ok(None),
+        Some("reject") => DirtyValues::Reject,
+        Some("coerce_or_reject") => DirtyValues::CoerceOrReject,
+        Some("coerce_or_drop") => DirtyValues::CoerceOrDrop,
+        Some("drop") => DirtyValues::Drop,
         Some(other) => {
             return Err(ApiError::bad_request(format!(
-                "Parameter `dirty_values` cannot be `{other}`. Use `reject`."
+                "Parameter `dirty_values` must be reject, coerce_or_reject, coerce_or_drop or drop; it is `{other}`."
             )));
         }
-    }
+    }))
+}
+
+pub(super) fn action(params: &Params<'_>) -> Result<Action, ApiError> {
     match params.get("action") {
         None | Some("create") => Ok(Action::Create),
         Some("upsert") => Ok(Action::Upsert),
@@ -36,19 +39,15 @@ pub(super) fn action(params: &Params<'_>) -> Result<Action, ApiError> {
     }
 }
 
-async fn sole_outcome(batch: WriteBatch<'_>) -> Result<Bytes, Box<WriteError>> {
-    batch.submit().await.wait().await.next().expect("a batch gives one outcome for each write")
-}
-
 pub(super) async fn add(
     router: &Router,
     collection: &Collection,
     params: &Params<'_>,
     body: RequestBody,
 ) -> Result<Response, ApiError> {
-    let mut batch = router.batch(collection);
-    batch.add(action(params)?, body.collect(MAX_DOCUMENT_BYTES).await?, None).await;
-    Ok(reply::raw_json(StatusCode::CREATED, ResponseBody::whole(sole_outcome(batch).await?)))
+    write(router, collection, action(params)?, None, params, body)
+        .await
+        .map(|json| reply::raw_json(StatusCode::CREATED, json))
 }
 
 pub(super) async fn write_by_id(
@@ -60,9 +59,41 @@ pub(super) async fn write_by_id(
     body: RequestBody,
 ) -> Result<Response, ApiError> {
     action(params)?;
-    let mut batch = router.batch(collection);
-    batch.add(by_method, body.collect(MAX_DOCUMENT_BYTES).await?, Some(id)).await;
-    Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(sole_outcome(batch).await?)))
+    write(router, collection, by_method, Some(id), params, body)
+        .await
+        .map(|json| reply::raw_json(StatusCode::OK, json))
+}
+
+async fn write(
+    router: &Router,
+    collection: &Collection,
+    action: Action,
+    id: Option<&str>,
+    params: &Params<'_>,
+    body: RequestBody,
+) -> Result<ResponseBody, ApiError> {
+    let (dirty_values, json) = (dirty_values(params)?, body.collect(MAX_DOCUMENT_BYTES).await?);
+    let mut batch = router.batch(collection, dirty_values);
+    batch.add(action, json, id).await;
+    Ok(ResponseBody::whole(batch.sole_outcome().await?))
+}
+
+pub(super) async fn update_matching(
+    router: &Router,
+    collection: &Collection,
+    params: &Params<'_>,
+    body: RequestBody,
+) -> Result<Response, ApiError> {
+    let (dirty_values, json) = (dirty_values(params)?, body.collect(MAX_DOCUMENT_BYTES).await?);
+    let Updated { count, refused, example } =
+        router.update_matching(collection, &params.filters(), json, dirty_values).await?;
+    let Some((id, error)) = example else {
+        return Ok(reply::json(StatusCode::OK, &serde_json::json!({ "num_updated": count })));
+    };
+    // Never a 5xx, or a client would retry it and repeat an increment.
+    Err(ApiError::bad_request(format!(
+        "Of the matching documents {count} were updated and {refused} were not, such as the one with id `{id}`. {error}"
+    )))
 }
 
 pub(super) async fn get(
@@ -83,9 +114,7 @@ pub(super) async fn delete(
     id: &str,
     params: &Params<'_>,
 ) -> Result<Response, ApiError> {
-    let mut batch = router.batch(collection);
-    batch.delete(id);
-    match sole_outcome(batch).await {
+    match router.delete(collection, id).await {
         Err(error) if matches!(*error, WriteError::NotFound(_)) && params.flag("ignore_not_found") => {
             Ok(reply::json(StatusCode::OK, &serde_json::json!({ "id": id })))
         }

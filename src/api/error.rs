@@ -44,7 +44,7 @@ impl From<ShardError> for ApiError {
     fn from(error: ShardError) -> Self {
         match error {
             ShardError::Dropped => Self::new(StatusCode::NOT_FOUND, error),
-            ShardError::Storage(_) | ShardError::Stopping => {
+            ShardError::SchemaChanged | ShardError::Storage(_) | ShardError::Stopping => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
             }
         }
@@ -54,9 +54,17 @@ impl From<ShardError> for ApiError {
 impl From<RouterError> for ApiError {
     fn from(error: RouterError) -> Self {
         match error {
-            RouterError::NoCollection(_) => Self::new(StatusCode::NOT_FOUND, error),
-            RouterError::CollectionExists(_) => Self::new(StatusCode::CONFLICT, error),
-            RouterError::EmptyFilter => Self::bad_request(error),
+            RouterError::NoCollection(_) | RouterError::NoDictionary(_) => {
+                Self::new(StatusCode::NOT_FOUND, error)
+            }
+            RouterError::CollectionExists(_) | RouterError::DictionaryInUse { .. } => {
+                Self::new(StatusCode::CONFLICT, error)
+            }
+            RouterError::EmptyFilter | RouterError::NoUpdateFilter | RouterError::Misfit { .. } => {
+                Self::bad_request(error)
+            }
+            RouterError::Schema(error) => error.into(),
+            RouterError::Write(error) => error.into(),
             RouterError::Query(error) => error.into(),
             RouterError::Shard(error) => error.into(),
             RouterError::NoAnswer => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
@@ -70,7 +78,10 @@ impl From<Box<WriteError>> for ApiError {
             WriteError::Exists(_) => Self::new(StatusCode::CONFLICT, error),
             WriteError::NotFound(_) => Self::new(StatusCode::NOT_FOUND, error),
             WriteError::Invalid(DocumentError::TooLarge) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
-            WriteError::Invalid(_) => Self::bad_request(error),
+            WriteError::Invalid(DocumentError::NewFields(_)) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+            }
+            WriteError::Invalid(_) | WriteError::Refused(_) => Self::bad_request(error),
             WriteError::Shard(error) => error.into(),
         }
     }
@@ -78,7 +89,11 @@ impl From<Box<WriteError>> for ApiError {
 
 impl From<SchemaError> for ApiError {
     fn from(error: SchemaError) -> Self {
-        Self::bad_request(error)
+        match error {
+            SchemaError::NoDictionary(_) => Self::new(StatusCode::NOT_FOUND, error),
+            SchemaError::DictionaryTooLarge => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            _ => Self::bad_request(error),
+        }
     }
 }
 

@@ -12,6 +12,7 @@ mod routes;
 mod search;
 mod search_params;
 mod stats;
+mod stemming;
 
 use std::rc::Rc;
 use std::time::Instant;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::error::ApiError;
 use super::params::Params;
-use super::{collections, documents, export, import, search, stats};
+use super::{collections, documents, export, import, search, stats, stemming};
 use crate::http::{Method, RequestBody, Response, StatusCode};
 use crate::router::{Action, Operation, Router};
 
@@ -27,6 +27,11 @@ pub(super) enum Route<'a> {
     Stats,
     ListCollections,
     CreateCollection,
+    SchemaChanges,
+    ListDictionaries,
+    ImportDictionary,
+    GetDictionary(&'a str),
+    DeleteDictionary(&'a str),
     /// A route under `/collections/{name}`.
     Collection(&'a str, CollectionRoute<'a>),
 }
@@ -34,12 +39,14 @@ pub(super) enum Route<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum CollectionRoute<'a> {
     Describe,
+    Alter,
     Drop,
     Search { has_body: bool },
     Import,
     Export,
     ListDocuments,
     AddDocument,
+    UpdateMatching,
     DeleteMatching,
     GetDocument(&'a str),
     WriteDocument(&'a str, Action),
@@ -56,6 +63,11 @@ impl<'a> Route<'a> {
         Ok(match (method.as_str(), path.as_slice()) {
             ("GET" | "HEAD", ["health" | "ready"]) => Self::Health,
             ("GET", ["stats"]) => Self::Stats,
+            ("GET", ["operations", "schema_changes"]) => Self::SchemaChanges,
+            ("GET", ["stemming", "dictionaries"]) => Self::ListDictionaries,
+            ("POST", ["stemming", "dictionaries", "import"]) => Self::ImportDictionary,
+            ("GET", ["stemming", "dictionaries", id]) => Self::GetDictionary(id),
+            ("DELETE", ["stemming", "dictionaries", id]) => Self::DeleteDictionary(id),
             ("GET", ["collections"]) => Self::ListCollections,
             ("POST", ["collections"]) => Self::CreateCollection,
             ("POST", ["multi_search"]) => return Err(ApiError::unsupported("`/multi_search`")),
@@ -64,13 +76,13 @@ impl<'a> Route<'a> {
                 match (method, rest) {
                     ("GET", []) => Describe,
                     ("DELETE", []) => Drop,
-                    ("PATCH", []) => return Err(ApiError::unsupported("Changing a collection")),
+                    ("PATCH", []) => Alter,
                     ("GET" | "POST", ["documents", "search"]) => Search { has_body: method == "POST" },
                     ("POST", ["documents", "import"]) => Import,
                     ("GET", ["documents", "export"]) => Export,
                     ("GET", ["documents"]) => ListDocuments,
                     ("POST", ["documents"]) => AddDocument,
-                    ("PATCH", ["documents"]) => return Err(ApiError::unsupported("Updating by filter")),
+                    ("PATCH", ["documents"]) => UpdateMatching,
                     ("DELETE", ["documents"]) => DeleteMatching,
                     ("GET", ["documents", id]) => GetDocument(id),
                     ("PUT", ["documents", id]) => WriteDocument(id, Action::Upsert),
@@ -90,9 +102,10 @@ impl<'a> Route<'a> {
             Self::Collection(_, Import) => return None,
             Self::Collection(_, Search { .. }) => Operation::Search,
             Self::Collection(_, Export | ListDocuments | GetDocument(_)) => Operation::Read,
-            Self::Collection(_, AddDocument | DeleteMatching | WriteDocument(..) | DeleteDocument(_)) => {
-                Operation::Write
-            }
+            Self::Collection(
+                _,
+                AddDocument | UpdateMatching | DeleteMatching | WriteDocument(..) | DeleteDocument(_),
+            ) => Operation::Write,
             _ => Operation::Other,
         })
     }
@@ -122,12 +135,18 @@ impl<'a> Route<'a> {
         let (collection, route) = match self {
             Self::Health => return Ok(stats::health(router)),
             Self::Stats => return stats::stats(router).await,
+            Self::SchemaChanges => return collections::changes(router).await,
+            Self::ListDictionaries => return Ok(stemming::list(router)),
+            Self::ImportDictionary => return stemming::import(router, &params, body).await,
+            Self::GetDictionary(id) => return stemming::get(router, id),
+            Self::DeleteDictionary(id) => return stemming::delete(router, id).await,
             Self::ListCollections => return collections::list(router, &params).await,
             Self::CreateCollection => return collections::create(router, &params, body).await,
             Self::Collection(name, route) => (router.collection(name)?, route),
         };
         match route {
             Describe => collections::describe(router, &collection).await,
+            Alter => collections::alter(router, &collection, body).await,
             Drop => collections::drop(router, &collection).await,
             Search { .. } => {
                 params.add_body(body).await?;
@@ -137,6 +156,7 @@ impl<'a> Route<'a> {
             Export => export::export(router, &collection, &params).await,
             ListDocuments => export::list(router, &collection, &params).await,
             AddDocument => documents::add(router, &collection, &params, body).await,
+            UpdateMatching => documents::update_matching(router, &collection, &params, body).await,
             DeleteMatching => documents::delete_matching(router, &collection, &params).await,
             GetDocument(id) => documents::get(router, &collection, id, &params).await,
             WriteDocument(id, action) => {

@@ -1,25 +1,24 @@
-//! The collections. Core 0 changes the catalog, one change at a time, and every core has the new
-//! one before the change is acknowledged.
+//! The collections and stemming dictionaries, as every core knows them.
 
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use foldhash::HashMap;
 
 use super::Router;
+use super::alter::ChangeProgress;
 use super::error::RouterError;
-use super::messages::{Reply, Request, ShardRequest, expect_reply};
+use super::messages::{Reply, ShardRequest, expect_reply};
 use super::placement::Placement;
-use crate::runtime::{CoreId, Semaphore};
-use crate::schema::{Schema, SchemaError};
+use crate::runtime::{Notify, Semaphore};
+use crate::schema::{Dictionaries, Dictionary, Schema, SchemaError};
 use crate::shard::ShardError;
 use crate::store::{CatalogRecord, CollectionId, ShardStore};
 
 /// A collection's description. Immutable, and shared by every core.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Collection {
     pub(super) id: CollectionId,
     /// Its fields.
@@ -30,30 +29,39 @@ pub struct Collection {
 }
 
 impl Collection {
-    pub(super) fn from_record(record: CatalogRecord) -> Result<Self, SchemaError> {
-        let schema = Arc::new(Schema::new(record.definition)?);
+    pub(super) fn from_record(
+        record: CatalogRecord,
+        dictionaries: &Dictionaries,
+    ) -> Result<Self, SchemaError> {
         Ok(Self {
             id: record.id,
-            schema,
+            schema: Arc::new(Schema::from_record(record.schema, dictionaries)?),
             created_at: record.created_at,
             placement: Placement::new(&record.placement),
         })
     }
 
-    fn record(&self, is_dropped: bool) -> CatalogRecord {
-        let definition = self.schema.definition().clone();
+    pub(super) fn record(&self, is_dropped: bool) -> CatalogRecord {
         CatalogRecord {
             id: self.id,
-            definition,
+            schema: self.schema.record(),
             created_at: self.created_at,
             placement: self.placement.runs(),
             is_dropped,
         }
     }
+
+    pub(super) fn with_schema(&self, schema: Arc<Schema>) -> Self {
+        Self { schema, ..self.clone() }
+    }
 }
 
-/// Every collection, oldest first.
-pub(super) type Catalog = Vec<Arc<Collection>>;
+/// All that core 0 hands to the others.
+#[derive(Clone)]
+pub(super) struct Catalog {
+    pub collections: Vec<Arc<Collection>>,
+    pub dictionaries: Arc<Dictionaries>,
+}
 
 /// A core's handle on a collection. Requests clone this, and so never touch the count that all
 /// cores share.
@@ -70,9 +78,10 @@ impl Deref for CollectionRef {
 }
 
 /// One core's copy of the catalog.
-#[derive(Default)]
 pub(super) struct LocalCatalog {
     by_name: HashMap<String, CollectionRef>,
+    dictionaries: Arc<Dictionaries>,
+    has_references: bool,
 }
 
 impl LocalCatalog {
@@ -80,7 +89,16 @@ impl LocalCatalog {
         let entry = |collection: &Arc<Collection>| {
             (collection.schema.name().to_owned(), CollectionRef(Rc::new(collection.clone())))
         };
-        Self { by_name: catalog.iter().map(entry).collect() }
+        Self {
+            by_name: catalog.collections.iter().map(entry).collect(),
+            dictionaries: catalog.dictionaries.clone(),
+            has_references: catalog.collections.iter().any(|collection| collection.schema.has_references()),
+        }
+    }
+
+    /// Whether any collection has a reference, so that a delete may have to cascade.
+    pub fn has_references(&self) -> bool {
+        self.has_references
     }
 }
 
@@ -89,7 +107,18 @@ pub(super) struct CatalogOwner {
     pub store: Arc<ShardStore>,
     pub catalog: RefCell<Catalog>,
     pub next_id: Cell<CollectionId>,
+    /// Held by whoever has read the catalog in order to change it.
     pub turn: Semaphore,
+    /// The collections that are being altered or cloned.
+    pub changes: RefCell<HashMap<CollectionId, ChangeProgress>>,
+    pub change_ended: Notify,
+}
+
+impl CatalogOwner {
+    pub fn current(&self, id: CollectionId) -> Result<Arc<Collection>, ShardError> {
+        let found = self.catalog.borrow().collections.iter().find(|collection| collection.id == id).cloned();
+        found.ok_or(ShardError::Dropped)
+    }
 }
 
 impl Router {
@@ -103,11 +132,27 @@ impl Router {
             .ok_or_else(|| RouterError::NoCollection(name.to_owned()))
     }
 
+    /// The same collection as it is now, for work that may have outlasted a schema change.
+    pub(super) fn latest(&self, collection: &Collection) -> Result<CollectionRef, ShardError> {
+        let named = self.catalog.borrow().by_name.get(collection.schema.name()).cloned();
+        named.filter(|named| named.id == collection.id).ok_or(ShardError::Dropped)
+    }
+
     /// Every collection, newest first.
     pub fn collections(&self) -> Vec<CollectionRef> {
         let mut all: Vec<_> = self.catalog.borrow().by_name.values().cloned().collect();
         all.sort_unstable_by_key(|collection| std::cmp::Reverse(collection.id));
         all
+    }
+
+    /// Every stemming dictionary.
+    pub fn dictionaries(&self) -> Arc<Dictionaries> {
+        self.catalog.borrow().dictionaries.clone()
+    }
+
+    /// The stemming dictionary with this id.
+    pub fn dictionary(&self, id: &str) -> Result<Arc<Dictionary>, RouterError> {
+        self.dictionaries().get(id).cloned().ok_or_else(|| RouterError::NoDictionary(id.to_owned()))
     }
 
     /// The number of documents in a collection.
@@ -116,88 +161,12 @@ impl Router {
         replies.into_iter().map(|reply| Ok(expect_reply!(reply, Reply::Count(count) => count))).sum()
     }
 
-    /// Adds a collection, spread over one shard for each core.
-    pub async fn create_collection(&self, schema: Schema) -> Result<Arc<Collection>, RouterError> {
-        self.ask_owner(Request::CreateCollection(Arc::new(schema))).await
-    }
-
-    /// Removes a collection and its documents.
-    pub async fn drop_collection(&self, name: &str) -> Result<Arc<Collection>, RouterError> {
-        self.ask_owner(Request::DropCollection(name.to_owned())).await
-    }
-
-    async fn ask_owner(&self, request: Request) -> Result<Arc<Collection>, RouterError> {
-        let reply = Reply::checked(self.mesh.send(CoreId(0), request.lane(), request).await.await)?;
-        Ok(expect_reply!(reply, Reply::Collection(collection) => collection))
-    }
-
-    pub(super) async fn create_as_owner(&self, schema: Arc<Schema>) -> Result<Arc<Collection>, RouterError> {
-        let owner = self.owner.as_ref().ok_or(RouterError::NoAnswer)?;
-        let _turn = owner.turn.acquire(1).await;
-        if self.collection(schema.name()).is_ok() {
-            return Err(RouterError::CollectionExists(schema.name().to_owned()));
-        }
-        let collection = Arc::new(Collection {
-            id: owner.next_id.replace(CollectionId(owner.next_id.get().0 + 1)),
-            schema,
-            created_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            placement: Placement::new(&Placement::even_runs(self.mesh.core_count())),
-        });
-        self.save_record(owner, collection.record(false)).await?;
-        owner.catalog.borrow_mut().push(collection.clone());
-        self.share_catalog(owner).await?;
-        Ok(collection)
-    }
-
-    pub(super) async fn drop_as_owner(&self, name: &str) -> Result<Arc<Collection>, RouterError> {
-        let owner = self.owner.as_ref().ok_or(RouterError::NoAnswer)?;
-        let _turn = owner.turn.acquire(1).await;
-        let collection = Arc::clone(&self.collection(name)?.0);
-        self.save_record(owner, collection.record(true)).await?;
-        owner.catalog.borrow_mut().retain(|other| other.id != collection.id);
-        self.share_catalog(owner).await?;
-        self.finish_drop(collection.id).await;
-        Ok(collection)
-    }
-
-    /// Removes the data of a collection that is marked as dropped, then the mark. If that fails
-    /// the collection is gone all the same, and the next start tries again.
-    pub(super) async fn finish_drop(&self, id: CollectionId) {
-        let Some(store) = self.owner.as_ref().map(|owner| owner.store.clone()) else { return };
-        let finish = async {
-            self.broadcast(|| Request::Purge(id)).await?;
-            let forgotten = self.node.shard_options.commit_pool.run(move || store.remove_catalog_record(id));
-            Ok::<(), RouterError>(forgotten.await.map_err(ShardError::from)?)
-        };
-        if let Err(error) = finish.await {
-            tracing::error!(%error, "a dropped collection's data could not be removed");
-        }
-    }
-
-    async fn save_record(&self, owner: &CatalogOwner, record: CatalogRecord) -> Result<(), ShardError> {
-        let (store, next_id) = (owner.store.clone(), owner.next_id.get());
-        Ok(self
-            .node
-            .shard_options
-            .commit_pool
-            .run(move || store.save_catalog_record(&record, next_id))
-            .await?)
-    }
-
-    async fn share_catalog(&self, owner: &CatalogOwner) -> Result<(), RouterError> {
-        let catalog = Arc::new(owner.catalog.borrow().clone());
-        self.broadcast(|| Request::Install(catalog.clone())).await.map(drop)
-    }
-
     pub(super) fn install(&self, catalog: &Catalog) {
-        let previous = self.catalog.replace(LocalCatalog::new(catalog));
-        let is_known = |collection: &Collection| {
-            previous.by_name.get(collection.schema.name()).is_some_and(|known| known.id == collection.id)
-        };
-        for collection in catalog.iter().filter(|collection| !is_known(collection)) {
+        self.catalog.replace(LocalCatalog::new(catalog));
+        for collection in &catalog.collections {
             for (_, shard) in self.shards.iter().filter(|(id, _)| collection.placement.shards().contains(id))
             {
-                shard.create(collection.id, collection.schema.clone());
+                shard.adopt(collection.id, &collection.schema);
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Why the router could not serve a request.
 
 use crate::query::QueryError;
-use crate::shard::ShardError;
+use crate::schema::SchemaError;
+use crate::shard::{ShardError, WriteError};
 
 /// Each message names the cause.
 #[derive(Debug, thiserror::Error)]
@@ -13,6 +14,23 @@ pub enum RouterError {
     CollectionExists(String),
     #[error("`filter_by` is empty. To delete every document, pass `truncate=true`.")]
     EmptyFilter,
+    #[error("An update by filter needs a `filter_by`. To update every document, pass `id:*`.")]
+    NoUpdateFilter,
+    #[error(
+        "The schema was not changed, since the document with id `{id}` does not fit the new one. {problem}"
+    )]
+    Misfit { id: Box<str>, problem: String },
+    #[error("Could not find a stemming dictionary named `{0}`.")]
+    NoDictionary(String),
+    #[error(
+        "Stemming dictionary `{id}` cannot change while collection `{collection}` uses it. Import it under \
+         a new id, and change the field to that."
+    )]
+    DictionaryInUse { id: String, collection: String },
+    #[error(transparent)]
+    Schema(#[from] SchemaError),
+    #[error(transparent)]
+    Write(#[from] Box<WriteError>),
     #[error(transparent)]
     Query(#[from] QueryError),
     #[error(transparent)]

@@ -8,27 +8,37 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::alter::ChangeProgress;
 use super::catalog::{Catalog, Collection};
 use super::error::RouterError;
 use super::metrics::CoreStats;
+use super::owner::CatalogChange;
 use super::placement::ShardId;
 use crate::query::{Condition, Plan};
 use crate::runtime::Lane;
-use crate::schema::Schema;
+use crate::schema::{Epoch, Patch, Schema};
 use crate::search::{Partial, Scoring, Selection, Statistics};
-use crate::shard::{Outcome, View, Write};
+use crate::shard::{Advanced, AlterStep, Outcome, Updated, View, Write};
 use crate::store::CollectionId;
 
 pub(super) enum Request {
     Shard {
         shard: ShardId,
         collection: CollectionId,
+        /// Of the schema that the request was planned under.
+        epoch: Epoch,
         request: ShardRequest,
     },
     /// To core 0.
-    CreateCollection(Arc<Schema>),
+    Change(Box<CatalogChange>),
     /// To core 0.
-    DropCollection(String),
+    SchemaChanges,
+    /// From core 0.
+    Alter {
+        shard: ShardId,
+        collection: CollectionId,
+        step: AlterStep,
+    },
     /// From core 0: use this catalog, opening the parts of collections that are new in it.
     Install(Arc<Catalog>),
     /// From core 0: remove a dropped collection's data.
@@ -47,11 +57,21 @@ pub(super) enum ViewChoice {
 
 pub(super) enum ShardRequest {
     Statistics(Arc<Plan>),
-    Search { plan: Arc<Plan>, scoring: Scoring, view: ViewChoice, with_statistics: bool, deadline: Instant },
+    Search {
+        plan: Arc<Plan>,
+        scoring: Scoring,
+        view: ViewChoice,
+        with_statistics: bool,
+        deadline: Instant,
+    },
     Select(Arc<Condition>),
     Get(Box<str>),
     Count,
-    Write(Vec<Write>),
+    /// Which of these ids have no document.
+    Absent(Vec<String>),
+    /// With the schema that has all of their fields, which the shard may not have heard of yet.
+    Write(Arc<Schema>, Vec<Write>),
+    UpdateMatching(Arc<Schema>, Arc<Condition>, Box<Patch>),
     DeleteMatching(Arc<Condition>),
 }
 
@@ -77,17 +97,22 @@ pub(super) enum Reply {
     },
     Document(Option<Bytes>),
     Count(u64),
+    Absent(Vec<String>),
     Written(Vec<Outcome>),
+    Updated(Updated),
+    Advanced(Box<Advanced>),
+    SchemaChanges(Vec<ChangeProgress>),
 }
 
 impl Request {
     pub fn lane(&self) -> Lane {
         match self {
             Self::Shard { request, .. } => request.lane(),
-            // Core 0 sends the first two while it serves a change to the catalog. On the changes'
+            // Core 0 sends these while it serves a change to the catalog. On the changes'
             // own lane, those waiting their turn could take all the room.
-            Self::Install(_) | Self::Purge(_) | Self::Stats => Lane::Read,
-            Self::CreateCollection(_) | Self::DropCollection(_) => Lane::Write,
+            Self::Install(_) | Self::Purge(_) | Self::Alter { .. } => Lane::Read,
+            Self::SchemaChanges | Self::Stats => Lane::Read,
+            Self::Change(_) => Lane::Write,
         }
     }
 }
@@ -95,7 +120,7 @@ impl Request {
 impl ShardRequest {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Write(_) | Self::DeleteMatching(_) => Lane::Write,
+            Self::Write(..) | Self::UpdateMatching(..) | Self::DeleteMatching(_) => Lane::Write,
             _ => Lane::Read,
         }
     }

@@ -3,14 +3,18 @@
 //! Any core can serve any request. The catalog is the one thing with an owner, core 0, and the
 //! others hold immutable copies of it.
 
+mod alter;
+mod batch;
 mod catalog;
 mod clock;
 mod error;
 mod messages;
 mod metrics;
 mod node;
+mod owner;
 mod placement;
 mod reads;
+mod references;
 mod search;
 mod serving;
 mod statistics_cache;
@@ -20,6 +24,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+pub use alter::ChangeProgress;
+pub use batch::{Action, BatchOutcome, WriteBatch};
 pub use catalog::{Collection, CollectionRef};
 pub use clock::MAX_CORES;
 pub use error::RouterError;
@@ -27,7 +33,6 @@ pub use metrics::{CoreStats, Metrics, Operation};
 pub use node::{CoreSeed, NodeOptions, OpenError, open_node};
 pub use reads::{DocumentWalk, Documents};
 pub use search::{FoundDocument, SearchResults};
-pub use writes::{Action, BatchOutcome, WriteBatch};
 
 use self::catalog::{CatalogOwner, LocalCatalog};
 use self::clock::Clock;
@@ -39,7 +44,7 @@ use crate::runtime::{CoreId, Mesh, Pending, Semaphore};
 use crate::schema::DocumentReader;
 pub use crate::search::Facet;
 use crate::shard::Shard;
-pub use crate::shard::{Outcome, PartStats, ShardError, WriteError};
+pub use crate::shard::{Outcome, PartStats, ShardError, Updated, WriteError};
 use crate::text::Tokenizer;
 
 /// One core's way to all of the data.
@@ -87,7 +92,12 @@ impl Router {
             .send(
                 self.core_of(shard),
                 request.lane(),
-                Request::Shard { shard, collection: collection.id, request },
+                Request::Shard {
+                    shard,
+                    collection: collection.id,
+                    epoch: collection.schema.epoch(),
+                    request,
+                },
             )
             .await
     }

@@ -14,7 +14,7 @@ use super::messages::{Reply, Request};
 use super::metrics::Metrics;
 use super::placement::ShardId;
 use crate::index::IndexOptions;
-use crate::runtime::{Mesh, MeshLinks, Semaphore, SidePool, StartError};
+use crate::runtime::{Mesh, MeshLinks, Notify, Semaphore, SidePool, StartError};
 use crate::schema::SchemaError;
 use crate::shard::{Shard, ShardError, ShardOptions};
 use crate::simd::SimdLevel;
@@ -71,7 +71,7 @@ pub struct CoreSeed {
     links: MeshLinks<Request, Reply>,
     stores: Vec<(ShardId, Arc<ShardStore>)>,
     catalog: Catalog,
-    /// Collections whose drop was interrupted.
+    /// Collections whose drop or copy was interrupted.
     dropped: Vec<CollectionId>,
     next_id: CollectionId,
 }
@@ -82,10 +82,9 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
     let stores: Vec<_> = directory.open_shards(cores)?.into_iter().map(Arc::new).collect();
     let stored = stores[0].catalog()?;
     let (dropped, live): (Vec<_>, Vec<_>) = stored.records.into_iter().partition(|record| record.is_dropped);
-    let catalog: Catalog = live
-        .into_iter()
-        .map(|record| Collection::from_record(record).map(Arc::new))
-        .collect::<Result<_, _>>()?;
+    let collection = |record| Collection::from_record(record, &stored.dictionaries).map(Arc::new);
+    let collections = live.into_iter().map(collection).collect::<Result<_, _>>()?;
+    let catalog = Catalog { collections, dictionaries: Arc::new(stored.dictionaries) };
 
     let shard_options = ShardOptions {
         index: IndexOptions::new(simd),
@@ -118,6 +117,8 @@ impl CoreSeed {
             catalog: RefCell::new(catalog.clone()),
             next_id: Cell::new(next_id),
             turn: Semaphore::new(1),
+            changes: RefCell::default(),
+            change_ended: Notify::default(),
         });
         let router = Rc::new(Router {
             shards: stores
@@ -148,7 +149,7 @@ impl CoreSeed {
 
 impl Router {
     async fn recover(self: Rc<Self>, catalog: Catalog, dropped: Vec<CollectionId>) {
-        let parts = catalog.iter().flat_map(|collection| {
+        let parts = catalog.collections.iter().flat_map(|collection| {
             let shards = self.shards.iter().filter(|(id, _)| collection.placement.shards().contains(id));
             shards.map(|(_, shard)| shard.recover(collection.id, collection.schema.clone()))
         });

@@ -7,7 +7,7 @@ use crate::index::Slot;
 pub(super) struct ShardId(pub u16);
 
 /// A collection's own map of slots to shards. It need not use every shard.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Placement {
     /// Runs of slots, in order: each one's first slot, and its shard's place in `shards`.
     runs: Vec<(Slot, usize)>,

@@ -9,8 +9,9 @@ use super::Router;
 use super::error::RouterError;
 use super::messages::{Reply, Request, ShardRequest, ViewChoice};
 use super::placement::ShardId;
-use crate::runtime::{Responder, spawn_now};
-use crate::shard::{Part, ShardError};
+use crate::runtime::{Lane, Responder, spawn_now};
+use crate::schema::Epoch;
+use crate::shard::{Part, Shard, ShardError};
 use crate::store::CollectionId;
 
 impl Router {
@@ -19,10 +20,12 @@ impl Router {
     pub(super) fn handle(self: Rc<Self>, request: Request, responder: Responder<Request, Reply>) {
         let answer = async move {
             let reply = match request {
-                Request::Shard { shard, collection, request } => match self.part(shard, collection) {
-                    Ok(part) => serve_part(part, request).await.map_err(RouterError::from),
-                    Err(error) => Err(error.into()),
-                },
+                Request::Shard { shard, collection, epoch, request } => {
+                    match self.part(shard, collection, epoch, request.lane()) {
+                        Ok(part) => serve_part(part, epoch, request).await.map_err(RouterError::from),
+                        Err(error) => Err(error.into()),
+                    }
+                }
                 // Boxed, so that the task of a search stays small.
                 other => Box::pin(self.serve_core(other)).await,
             };
@@ -31,14 +34,34 @@ impl Router {
         spawn_now(AssertUnwindSafe(answer).catch_unwind().map(drop));
     }
 
-    fn part(&self, shard: ShardId, collection: CollectionId) -> Result<Rc<Part>, ShardError> {
-        self.shards.iter().find(|(id, _)| *id == shard).ok_or(ShardError::Dropped)?.1.part(collection)
+    fn shard(&self, shard: ShardId) -> Result<&Shard, ShardError> {
+        Ok(&self.shards.iter().find(|(id, _)| *id == shard).ok_or(ShardError::Dropped)?.1)
+    }
+
+    /// A write goes to the part as it is, and a read to the part as its plan knows it.
+    fn part(
+        &self,
+        shard: ShardId,
+        collection: CollectionId,
+        epoch: Epoch,
+        lane: Lane,
+    ) -> Result<Rc<Part>, ShardError> {
+        let part = self.shard(shard)?.part(collection)?;
+        match lane {
+            Lane::Read => part.as_of(epoch),
+            Lane::Write => Ok(part),
+        }
     }
 
     async fn serve_core(&self, request: Request) -> Result<Reply, RouterError> {
         Ok(match request {
-            Request::CreateCollection(schema) => Reply::Collection(self.create_as_owner(schema).await?),
-            Request::DropCollection(name) => Reply::Collection(self.drop_as_owner(&name).await?),
+            Request::Change(change) => self.change_catalog(*change).await?,
+            Request::SchemaChanges => {
+                Reply::SchemaChanges(self.owner()?.changes.borrow().values().cloned().collect())
+            }
+            Request::Alter { shard, collection, step } => {
+                Reply::Advanced(Box::new(self.shard(shard)?.alter(collection, step).await?))
+            }
             Request::Install(catalog) => {
                 self.install(&catalog);
                 Reply::Done
@@ -53,7 +76,7 @@ impl Router {
     }
 }
 
-async fn serve_part(part: Rc<Part>, request: ShardRequest) -> Result<Reply, ShardError> {
+async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Result<Reply, ShardError> {
     Ok(match request {
         ShardRequest::Statistics(plan) => {
             let view = part.view();
@@ -80,9 +103,17 @@ async fn serve_part(part: Rc<Part>, request: ShardRequest) -> Result<Reply, Shar
         }
         ShardRequest::Get(id) => Reply::Document(part.get(id).await),
         ShardRequest::Count => Reply::Count(part.view().slice.live_count()),
-        ShardRequest::Write(writes) => Reply::Written(part.write(writes).await?),
+        ShardRequest::Absent(ids) => Reply::Absent(part.absent(ids).await),
+        ShardRequest::Write(schema, writes) => {
+            part.adopt(&schema);
+            Reply::Written(part.write(writes).await?)
+        }
+        ShardRequest::UpdateMatching(schema, condition, patch) => {
+            part.adopt(&schema);
+            Reply::Updated(part.write_matching(condition, epoch, Some(*patch)).await?.1)
+        }
         ShardRequest::DeleteMatching(condition) => Reply::Selected {
-            selection: part.delete_matching(condition).await?,
+            selection: part.write_matching(condition, epoch, None).await?.0,
             is_cold: part.view().is_cold,
         },
     })

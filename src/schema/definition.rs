@@ -1,35 +1,37 @@
-//! A collection as its owner describes it, and the checked form that the engine uses.
+//! A collection and its fields as their owner describes them, and what each description must obey.
 
-use foldhash::{HashMap, HashMapExt};
+use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::field::{Field, FieldId, FieldType, Scalar};
+use super::dictionary::{Dictionaries, MAX_DICTIONARY_BYTES};
+use super::field::{Field, FieldId, FieldType, Reference, Scalar};
 use crate::text::{RulesError, TextOptions, WordRules};
 
-/// The most fields that one collection may declare.
+/// The most fields that one collection may have, detected ones included.
 pub const MAX_FIELDS: usize = 4096;
+/// Each key that is not a field is tried against every pattern.
+pub(super) const MAX_PATTERNS: usize = 128;
+const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 255;
 
-/// Typesense types that this release does not have.
-const UNSUPPORTED_TYPES: [&str; 8] =
-    ["object", "object[]", "geopoint", "geopoint[]", "geopolygon", "auto", "string*", "image"];
 /// Typesense options that this release does not honour. They may be given only as "off".
-const UNSUPPORTED_COLLECTION_OPTIONS: [&str; 4] =
-    ["enable_nested_fields", "synonym_sets", "curation_sets", "voice_query_model"];
-const UNSUPPORTED_FIELD_OPTIONS: [&str; 7] =
-    ["infix", "stem", "stem_dictionary", "num_dim", "reference", "async_reference", "embed"];
+const UNSUPPORTED_COLLECTION_OPTIONS: [&str; 3] = ["synonym_sets", "curation_sets", "voice_query_model"];
+const UNSUPPORTED_FIELD_OPTIONS: [&str; 4] = ["num_dim", "embed", "vec_dist", "hnsw_params"];
 
-/// The body of `POST /collections`. The catalog stores it in this shape.
+/// The body of `POST /collections`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CollectionDefinition {
     /// The collection's name.
     pub name: String,
     /// Its declared fields. Others are stored, but not indexed.
-    pub fields: Vec<FieldDefinition>,
+    pub(super) fields: Vec<FieldDefinition>,
     /// Breaks ties, descending, when a search names no order.
     #[serde(default)]
     pub default_sorting_field: Option<String>,
+    /// Whether a dotted name reaches into objects.
+    #[serde(default)]
+    pub enable_nested_fields: bool,
     /// Characters that separate words even if `symbols_to_index` lists them.
     #[serde(default)]
     pub token_separators: Vec<String>,
@@ -43,197 +45,237 @@ pub struct CollectionDefinition {
     other: Map<String, Value>,
 }
 
-/// One entry of [`CollectionDefinition::fields`].
+/// One field, or one rule for detecting fields. It is also how a collection's reply shows it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FieldDefinition {
-    name: String,
+    pub(super) name: String,
     #[serde(rename = "type")]
-    kind: String,
-    facet: Option<bool>,
-    optional: Option<bool>,
+    pub(super) kind: String,
+    pub(super) facet: Option<bool>,
+    pub(super) optional: Option<bool>,
     index: Option<bool>,
-    sort: Option<bool>,
+    pub(super) sort: Option<bool>,
+    pub(super) infix: Option<bool>,
+    locale: Option<String>,
+    pub(super) stem: Option<bool>,
+    pub(super) stem_dictionary: Option<String>,
     store: Option<bool>,
-    /// The language of the text.
-    pub locale: Option<String>,
-    /// Replaces the collection's.
-    pub token_separators: Option<Vec<String>>,
-    /// Replaces the collection's.
-    pub symbols_to_index: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token_separators: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    symbols_to_index: Option<Vec<String>>,
+    /// Only a hint: every column answers ranges alike.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    range_index: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reference: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    async_reference: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cascade_delete: Option<bool>,
     #[serde(flatten, skip_serializing)]
     other: Map<String, Value>,
 }
 
-/// Why a definition was refused.
+/// What a definition's `type` says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum DeclaredType {
+    Fixed(FieldType),
+    /// `auto`: the type of the first value.
+    Auto,
+    /// `string*`: `string` or `string[]`, as the first value is.
+    Strings,
+}
+
+/// Why a definition, or a change to one, was refused.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs, reason = "each message is its variant's description")]
 pub enum SchemaError {
     #[error("{what} must have 1 to {MAX_NAME_BYTES} bytes and no control characters.")]
     BadName { what: &'static str },
-    #[error("A collection can have at most {MAX_FIELDS} fields; this one has {0}.")]
-    TooManyFields(usize),
+    #[error("A collection can have at most {MAX_FIELDS} fields, detected ones included.")]
+    TooManyFields,
+    #[error("A collection can have at most {MAX_PATTERNS} name patterns.")]
+    TooManyPatterns,
     #[error("Field `{0}` is declared twice.")]
     DuplicateField(String),
     #[error(
-        "Field `{field}` has the unknown type `{kind}`. Use string, int32, int64, float or bool, or one of them with []."
+        "Field `{field}` has the unknown type `{kind}`. Use string, int32, int64, float, bool, geopoint or \
+         object, one of them with [], geopolygon, string* or auto."
     )]
     UnknownType { field: String, kind: String },
     #[error("{0} is not supported by this release of Shrike.")]
     Unsupported(String),
-    #[error("Field `{field}` cannot have `{option}: true` together with `index: false`.")]
+    #[error("Field `{field}` {problem}.")]
+    Field { field: String, problem: &'static str },
+    #[error("Field `{field}` cannot have `{option}` together with `index: false`.")]
     NeedsIndex { field: String, option: &'static str },
-    #[error("Field `{0}` is an array, so it cannot have `sort: true`.")]
-    SortedArray(String),
+    #[error("The name pattern `{field}` is not a usable regular expression: {source}")]
+    Pattern { field: String, source: regex::Error },
     #[error("`{option}` takes single characters, such as \"+\"; `{value}` is not one.")]
     NotOneCharacter { option: &'static str, value: String },
     #[error("{0}.")]
     Rules(#[from] RulesError),
     #[error("Default sorting field `{field}` {reason}.")]
     DefaultSortingField { field: String, reason: &'static str },
+    #[error("Could not find a stemming dictionary named `{0}`. Import it first.")]
+    NoDictionary(String),
+    #[error("Line {line} must be like {{\"word\":\"mice\",\"root\":\"mouse\"}}: {problem}.")]
+    DictionaryLine { line: usize, problem: String },
+    #[error("A stemming dictionary can have at most {MAX_DICTIONARY_BYTES} bytes.")]
+    DictionaryTooLarge,
+    #[error("{0}.")]
+    BadChange(String),
 }
 
-/// A checked definition. Immutable, and shared by every core.
-#[derive(Debug)]
-pub struct Schema {
-    definition: CollectionDefinition,
-    fields: Vec<Field>,
-    by_name: HashMap<String, FieldId>,
-    default_sorting_field: Option<FieldId>,
-}
-
-impl Schema {
-    /// Checks a definition and fills in its defaults.
-    pub fn new(mut definition: CollectionDefinition) -> Result<Self, SchemaError> {
-        check_name(&definition.name, "A collection's name")?;
-        refuse_options(&definition.other, &UNSUPPORTED_COLLECTION_OPTIONS, "")?;
-        word_rules(&definition.symbols_to_index, &definition.token_separators)?;
-        // Every document has an id, whatever the schema says of it.
-        definition.fields.retain(|field| field.name != "id");
-        if definition.fields.len() > MAX_FIELDS {
-            return Err(SchemaError::TooManyFields(definition.fields.len()));
-        }
-        let mut fields = Vec::with_capacity(definition.fields.len());
-        let mut by_name = HashMap::new();
-        for (id, declared) in (0..).map(FieldId).zip(&definition.fields) {
-            fields.push(declared.check(id, &definition)?);
-            if by_name.insert(declared.name.clone(), id).is_some() {
-                return Err(SchemaError::DuplicateField(declared.name.clone()));
-            }
-        }
-        let mut schema = Self { definition, fields, by_name, default_sorting_field: None };
-        schema.default_sorting_field = schema.check_default_sorting_field()?;
-        Ok(schema)
-    }
-
-    fn check_default_sorting_field(&self) -> Result<Option<FieldId>, SchemaError> {
-        let Some(name) = self.definition.default_sorting_field.as_deref().filter(|name| !name.is_empty())
-        else {
-            return Ok(None);
-        };
-        let reason = match self.field_named(name) {
-            None => "is not among the declared fields",
-            Some(field) if field.optional => "cannot be optional",
-            Some(field) if !field.sort => "must be a number, or a string with `sort: true`",
-            Some(field) => return Ok(Some(field.id)),
-        };
-        Err(SchemaError::DefaultSortingField { field: name.to_owned(), reason })
-    }
-
-    /// The collection's name.
-    pub fn name(&self) -> &str {
-        &self.definition.name
-    }
-
-    /// The definition that this was made from. Its fields are in the order of [`Self::fields`].
-    pub fn definition(&self) -> &CollectionDefinition {
-        &self.definition
-    }
-
-    /// The declared fields, in order.
-    pub fn fields(&self) -> &[Field] {
-        &self.fields
-    }
-
-    /// The field with this id.
-    pub fn field(&self, id: FieldId) -> &Field {
-        &self.fields[id.index()]
-    }
-
-    /// The field with this name, if one is declared.
-    pub fn field_named(&self, name: &str) -> Option<&Field> {
-        self.by_name.get(name).map(|&id| self.field(id))
-    }
-
-    /// The field that breaks ties when a search names no order.
-    pub fn default_sorting_field(&self) -> Option<&Field> {
-        self.default_sorting_field.map(|id| self.field(id))
+impl CollectionDefinition {
+    /// Checks all but the fields.
+    pub(super) fn check(&self) -> Result<(), SchemaError> {
+        check_name(&self.name, "A collection's name")?;
+        refuse_collection_options(&self.other)?;
+        let separators = &characters(&self.token_separators, "token_separators")?;
+        let symbols = &characters(&self.symbols_to_index, "symbols_to_index")?;
+        WordRules::new(TextOptions { symbols, separators, ..TextOptions::default() })?;
+        Ok(())
     }
 }
 
 impl FieldDefinition {
-    fn check(&self, id: FieldId, collection: &CollectionDefinition) -> Result<Field, SchemaError> {
-        check_name(&self.name, "A field's name")?;
-        let name = self.name.clone();
-        let place = format!(" on field `{name}`");
-        let unsupported = |what: String| Err(SchemaError::Unsupported(what + &place));
-        refuse_options(&self.other, &UNSUPPORTED_FIELD_OPTIONS, &place)?;
-        if UNSUPPORTED_TYPES.contains(&self.kind.as_str()) {
-            return unsupported(format!("The type `{}`", self.kind));
+    pub(super) fn declared_type(&self) -> Result<DeclaredType, SchemaError> {
+        match (self.kind.as_str(), self.kind.parse()) {
+            ("auto", _) => Ok(DeclaredType::Auto),
+            ("string*", _) => Ok(DeclaredType::Strings),
+            ("image", _) => {
+                Err(SchemaError::Unsupported(format!("The type `image` on field `{}`", self.name)))
+            }
+            (kind, Ok(fixed)) if kind != "geopolygon[]" => Ok(DeclaredType::Fixed(fixed)),
+            _ => Err(SchemaError::UnknownType { field: self.name.clone(), kind: self.kind.clone() }),
         }
-        if name.contains(".*") {
-            return unsupported("A name pattern".to_owned());
-        }
-        if self.store == Some(false) {
-            return unsupported("`store: false`".to_owned());
-        }
-        if let Some(locale) = self.locale.as_deref().filter(|locale| !matches!(*locale, "" | "en")) {
-            return unsupported(format!("The locale `{locale}`"));
-        }
-        let Ok(kind) = self.kind.parse::<FieldType>() else {
-            return Err(SchemaError::UnknownType { field: name, kind: self.kind.clone() });
+    }
+
+    /// What its name matches, if it is a pattern.
+    pub(super) fn pattern(&self) -> Result<Option<Regex>, SchemaError> {
+        let compile = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
+        // First alone, or a bracket in it could pair with one of ours.
+        let whole = || compile(&self.name).and_then(|_| compile(&format!("^(?:{})$", self.name)));
+        (self.name.contains(".*").then(whole).transpose())
+            .map_err(|source| SchemaError::Pattern { field: self.name.clone(), source })
+    }
+
+    pub(super) fn dictionary(&self) -> Option<&str> {
+        self.stem_dictionary.as_deref().filter(|name| !name.is_empty())
+    }
+
+    pub(super) fn word_rules(
+        &self,
+        collection: &CollectionDefinition,
+        dictionaries: &Dictionaries,
+    ) -> Result<WordRules, SchemaError> {
+        let own_or = |own: &Option<Vec<String>>, shared, option| {
+            characters(own.as_ref().filter(|own| !own.is_empty()).unwrap_or(shared), option)
         };
-        let index = self.index.unwrap_or(true);
-        let facet = self.facet.unwrap_or(false);
-        let sort = self.sort.unwrap_or(index && !kind.array && kind.scalar != Scalar::String);
-        if facet && !index {
-            return Err(SchemaError::NeedsIndex { field: name, option: "facet" });
+        let dictionary = |name: &str| {
+            let found = dictionaries.get(name).map(|dictionary| dictionary.roots());
+            found.ok_or_else(|| SchemaError::NoDictionary(name.to_owned()))
+        };
+        Ok(WordRules::new(TextOptions {
+            symbols: &own_or(&self.symbols_to_index, &collection.symbols_to_index, "symbols_to_index")?,
+            separators: &own_or(&self.token_separators, &collection.token_separators, "token_separators")?,
+            locale: self.locale.as_deref().unwrap_or_default(),
+            stem: self.stem.unwrap_or(false),
+            dictionary: self.dictionary().map(dictionary).transpose()?,
+        })?)
+    }
+
+    /// Checks the options and fills in their defaults. A rule, or a field whose type is not known
+    /// yet, is given the type `object[]`, of which the index keeps only that it is there.
+    pub(super) fn check(
+        &mut self,
+        id: FieldId,
+        word_rules: WordRules,
+        is_rule: bool,
+    ) -> Result<Field, SchemaError> {
+        let name = self.name.clone();
+        check_name(&name, "A field's name")?;
+        refuse_options(&self.other, &UNSUPPORTED_FIELD_OPTIONS, &format!(" on field `{name}`"))?;
+        let kind = match self.declared_type()? {
+            DeclaredType::Fixed(kind) => kind,
+            DeclaredType::Auto | DeclaredType::Strings => FieldType { scalar: Scalar::Object, array: true },
+        };
+        // Such a field only hands its options on to those detected under it.
+        let hands_on = kind.scalar == Scalar::Object;
+        let has_dictionary = self.dictionary().is_some();
+        let index = *self.index.get_or_insert(true);
+        let facet = *self.facet.get_or_insert(false);
+        let optional = *self.optional.get_or_insert(is_rule);
+        let sort = *self.sort.get_or_insert(index && kind.sorts_by_default());
+        let infix = *self.infix.get_or_insert(false);
+        let stem = *self.stem.insert(has_dictionary || self.stem == Some(true));
+        let store = *self.store.get_or_insert(true);
+        self.locale.get_or_insert_default();
+        self.stem_dictionary.get_or_insert_default();
+        let reference = self.reference()?;
+
+        let indexed = [(facet, "facet: true"), (sort, "sort: true"), (reference.is_some(), "reference")];
+        if let Some((_, option)) = indexed.into_iter().find(|(is_on, _)| *is_on && !index) {
+            return Err(SchemaError::NeedsIndex { field: name, option });
         }
-        if sort && !index {
-            return Err(SchemaError::NeedsIndex { field: name, option: "sort" });
+        let problems = [
+            (is_rule && !optional, "is a pattern or has no fixed type, so it must be optional"),
+            (sort && !hands_on && !kind.can_sort(), "is an array, so it cannot have `sort: true`"),
+            (stem && !hands_on && kind.scalar != Scalar::String, "holds no text, so it cannot be stemmed"),
+            (
+                reference.is_some() && (is_rule || !kind.scalar.is_key()),
+                "can have a `reference` only with a plain name and a string or integer type",
+            ),
+        ];
+        if let Some((_, problem)) = problems.into_iter().find(|(is_so, _)| *is_so) {
+            return Err(SchemaError::Field { field: name, problem });
         }
-        if sort && kind.array {
-            return Err(SchemaError::SortedArray(name));
-        }
-        let word_rules = word_rules(
-            self.symbols_to_index
-                .as_ref()
-                .filter(|own| !own.is_empty())
-                .unwrap_or(&collection.symbols_to_index),
-            self.token_separators
-                .as_ref()
-                .filter(|own| !own.is_empty())
-                .unwrap_or(&collection.token_separators),
-        )?;
         Ok(Field {
             id,
             name,
             kind,
-            optional: self.optional.unwrap_or(false),
+            optional,
             index,
-            facet,
-            sort,
+            facet: facet && !hands_on,
+            sort: sort && !hands_on && kind.scalar != Scalar::Geopolygon,
             word_rules,
-            infix: false,
-            reference: None,
+            infix: infix && kind.scalar == Scalar::String,
+            reference,
+            store,
         })
+    }
+
+    fn reference(&mut self) -> Result<Option<Reference>, SchemaError> {
+        let refuse = |problem| SchemaError::Field { field: self.name.clone(), problem };
+        let Some(target) = self.reference.as_deref().filter(|target| !target.is_empty()) else {
+            return match self.async_reference {
+                Some(true) => Err(refuse("has `async_reference` but no `reference`")),
+                _ => Ok(None),
+            };
+        };
+        let (collection, field) = (target.split_once('.'))
+            .filter(|(collection, field)| !collection.is_empty() && !field.is_empty())
+            .ok_or_else(|| refuse("must give its `reference` as `collection.field`"))?;
+        Ok(Some(Reference {
+            collection: collection.to_owned(),
+            field: field.to_owned(),
+            is_async: *self.async_reference.get_or_insert(false),
+            cascade_delete: *self.cascade_delete.get_or_insert(true),
+        }))
     }
 }
 
-fn check_name(name: &str, what: &'static str) -> Result<(), SchemaError> {
+pub(super) fn check_name(name: &str, what: &'static str) -> Result<(), SchemaError> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.chars().any(char::is_control) {
         return Err(SchemaError::BadName { what });
     }
     Ok(())
+}
+
+pub(super) fn refuse_collection_options(given: &Map<String, Value>) -> Result<(), SchemaError> {
+    refuse_options(given, &UNSUPPORTED_COLLECTION_OPTIONS, "")
 }
 
 fn refuse_options(given: &Map<String, Value>, unsupported: &[&str], place: &str) -> Result<(), SchemaError> {
@@ -247,12 +289,6 @@ fn refuse_options(given: &Map<String, Value>, unsupported: &[&str], place: &str)
         Some(option) => Err(SchemaError::Unsupported(format!("`{option}`{place}"))),
         None => Ok(()),
     }
-}
-
-fn word_rules(symbols: &[String], separators: &[String]) -> Result<WordRules, SchemaError> {
-    let separators = &characters(separators, "token_separators")?;
-    let symbols = &characters(symbols, "symbols_to_index")?;
-    Ok(WordRules::new(TextOptions { symbols, separators, ..TextOptions::default() })?)
 }
 
 fn characters(values: &[String], option: &'static str) -> Result<Vec<char>, SchemaError> {

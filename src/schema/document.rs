@@ -1,17 +1,22 @@
 //! Reading a JSON document: its id, and the values that its schema indexes.
 //!
 //! A document is stored as it was sent, so that a reply is a copy. It is rewritten only to add a
-//! missing id, to put it on one line, or to drop a repeated key that a filter and a reader could
-//! disagree about.
+//! missing id, to put it on one line, to convert or drop a value as `dirty_values` asks, or to drop
+//! a repeated key that a filter and a reader could disagree about.
 
 use bytes::Bytes;
-use simd_json::{Buffers, ErrorType, Node, StaticNode, Tape};
+use simd_json::{Buffers, ErrorType, Node, Tape};
 use smallvec::SmallVec;
 
-use super::definition::Schema;
-use super::field::{Field, FieldId, FieldType, Scalar};
-use super::json::{Members, append_merged, members, with_id};
-use super::value;
+use super::checked::{Epoch, Schema};
+use super::detection::Detections;
+use super::dirty::DirtyValues;
+use super::extraction::{Extracted, Mode, Scratch, extract};
+use super::field::{Field, FieldId, FieldType};
+use super::json::{Members, append_merged, append_without, members, with_id};
+use super::operations::OPERATIONS_KEY;
+use super::tape::{Nodes, integer};
+use super::value::Value;
 
 /// The largest document, as JSON.
 pub const MAX_DOCUMENT_BYTES: usize = 16 << 20;
@@ -49,6 +54,20 @@ pub enum DocumentError {
     MissingField(String),
     #[error("Field `{field}` must be of type {expected}, but holds {found}.")]
     WrongType { field: String, expected: FieldType, found: String },
+    #[error("Field `{0}` lies in an array of objects, so its type must be an array, not {1}.")]
+    NeedsArrayType(String, FieldType),
+    #[error("Field `{0}` is given both as a dotted key and within an object. Keep one of them.")]
+    GivenTwice(String),
+    #[error(
+        "Field `{0}` must be of type {1}. A point is [latitude, longitude], within ±90 and ±180, and a \
+         polygon is three or more of them in one flat array."
+    )]
+    BadPlace(String, FieldType),
+    #[error("Bad `{OPERATIONS_KEY}`: {0}.")]
+    Operation(String),
+    /// The router has these added and reads the document again, so a client meets this only in a race.
+    #[error("The schema changed while this document was being written. Send it again.")]
+    NewFields(Box<Detections>),
 }
 
 /// A JSON object on one line, and the id that it holds.
@@ -60,25 +79,39 @@ pub struct Identified {
     pub json: Bytes,
 }
 
-/// Some fields to lay over a stored document. It is checked once it is merged.
-#[derive(Debug)]
-pub struct Patch(pub Identified);
-
 /// A document that fits its schema.
 #[derive(Debug)]
 pub struct Document {
-    /// What is stored and returned.
+    /// What segments hold and replies show.
     pub source: Identified,
+    /// The same with its `store: false` values, if the schema has such fields.
+    whole: Option<Bytes>,
+    values: Values,
+    /// What it was read under, should a schema change overtake it.
+    epoch: Epoch,
+    dirty_values: Option<DirtyValues>,
+}
+
+/// What the index is given of a document.
+#[derive(Debug)]
+pub(super) struct Values {
     /// The bytes of all of `entries`, end to end.
-    values: Vec<u8>,
+    bytes: Vec<u8>,
     entries: SmallVec<[Entry; 8]>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
     field: FieldId,
-    is_text: bool,
+    /// None for text.
+    kind: Option<ValueKind>,
     end: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum ValueKind {
+    Column(Element),
+    Empty,
 }
 
 /// One thing to index. An array gives one for each element.
@@ -86,7 +119,7 @@ struct Entry {
 pub enum FieldValue<'a> {
     /// Text to cut into words.
     Text(&'a str),
-    /// An entry for the field's column, encoded by [`value`].
+    /// An entry for the field's column, encoded by [`value`](super::value).
     Column(&'a [u8], Element),
     /// The field is there, and is `""`, `[]` or `{}`. An empty string also gives its other entries.
     Empty,
@@ -102,96 +135,243 @@ impl Element {
     pub const NONE: Self = Self(0);
 }
 
-impl Document {
-    /// The indexed values, with those of one field in the document's order.
-    pub fn values(&self) -> impl Iterator<Item = (FieldId, FieldValue<'_>)> {
+impl Values {
+    pub(super) fn with_capacity(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(bytes), entries: SmallVec::new() }
+    }
+
+    #[inline]
+    pub(super) fn add_text(&mut self, field: FieldId, text: &str) {
+        let start = self.entries.last().map_or(0, |entry| entry.end as usize);
+        self.bytes.truncate(start);
+        self.bytes.extend_from_slice(text.as_bytes());
+        self.entries.push(Entry { field, kind: None, end: self.bytes.len() as u32 });
+    }
+
+    #[inline]
+    pub(super) fn add_column(&mut self, field: FieldId, encoded: &[u8], element: Element) {
+        self.bytes.extend_from_slice(encoded);
+        self.close(field, ValueKind::Column(element));
+    }
+
+    /// Where to append the next entry's bytes, before [`Self::close`].
+    #[inline]
+    pub(super) fn open(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    #[inline]
+    pub(super) fn close(&mut self, field: FieldId, kind: ValueKind) {
+        self.entries.push(Entry { field, kind: Some(kind), end: self.bytes.len() as u32 });
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (FieldId, FieldValue<'_>)> {
         self.entries.iter().scan(0, |start, entry| {
-            let bytes = &self.values[std::mem::replace(start, entry.end as usize)..entry.end as usize];
-            let value = if entry.is_text {
-                // SAFETY: `Extraction::add` is the only writer of text entries, and copies a whole `str`.
-                FieldValue::Text(unsafe { std::str::from_utf8_unchecked(bytes) })
-            } else {
-                FieldValue::Column(bytes, Element::NONE)
+            let bytes = &self.bytes[std::mem::replace(start, entry.end as usize)..entry.end as usize];
+            let value = match entry.kind {
+                // SAFETY: `add_text` is the only writer of text entries, and copies a whole `str`.
+                None => FieldValue::Text(unsafe { std::str::from_utf8_unchecked(bytes) }),
+                Some(ValueKind::Column(element)) => FieldValue::Column(bytes, element),
+                Some(ValueKind::Empty) => FieldValue::Empty,
             };
             Some((entry.field, value))
         })
     }
-}
 
-/// Parses documents, reusing its buffers.
-pub struct DocumentReader {
-    /// simd-json unescapes in place, so it gets a copy.
-    copy: Vec<u8>,
-    buffers: Buffers,
-    tape: Tape<'static>,
-}
-
-impl Default for DocumentReader {
-    fn default() -> Self {
-        Self { copy: Vec::new(), buffers: Buffers::with_max_depth(1024, MAX_DEPTH), tape: Tape(Vec::new()) }
+    pub(super) fn references(&self, schema: &Schema) -> Vec<(FieldId, String)> {
+        if !schema.checks_references() {
+            return Vec::new();
+        }
+        let key = |(id, value)| {
+            let (field, FieldValue::Column(encoded, _)) = (schema.field(id), value) else { return None };
+            field.checked_reference().map(|_| (id, Value::decode(field.kind.scalar, encoded).to_string()))
+        };
+        self.iter().filter_map(key).collect()
     }
 }
 
+impl Document {
+    /// The indexed values, with those of one field in the document's order.
+    pub fn values(&self) -> impl Iterator<Item = (FieldId, FieldValue<'_>)> {
+        self.values.iter()
+    }
+
+    /// Each value that must name an existing document, as text, with its field.
+    pub fn references(&self, schema: &Schema) -> Vec<(FieldId, String)> {
+        self.values.references(schema)
+    }
+
+    /// What storage keeps: the source, and any hidden values.
+    pub fn whole(&self) -> &Bytes {
+        self.whole.as_ref().unwrap_or(&self.source.json)
+    }
+
+    /// The epoch of the schema that it was checked against.
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    fn new(
+        schema: &Schema,
+        mut source: Identified,
+        values: Values,
+        dirty_values: Option<DirtyValues>,
+    ) -> Self {
+        let whole = schema.hides_values().then(|| {
+            let visible = schema.without_paths(&source.json, schema.hidden.iter());
+            std::mem::replace(&mut source.json, visible)
+        });
+        Self { source, whole, values, epoch: schema.epoch(), dirty_values }
+    }
+}
+
+impl Schema {
+    pub(super) fn dirty_values(&self, asked: Option<DirtyValues>) -> DirtyValues {
+        asked.unwrap_or(if self.has_rules() { DirtyValues::CoerceOrReject } else { DirtyValues::Reject })
+    }
+
+    /// A document that was stored in the epoch `written`, without the hidden values dropped since.
+    pub fn surviving(&self, json: Bytes, written: Epoch) -> Bytes {
+        let erased = self.history.erased.iter().filter(|(_, since)| written < **since);
+        self.without_paths(&json, erased.map(|(name, _)| name))
+    }
+
+    fn without_paths<'a>(&self, json: &Bytes, paths: impl Iterator<Item = &'a String>) -> Bytes {
+        let paths: Vec<_> = paths.map(String::as_str).collect();
+        if paths.is_empty() {
+            return json.clone();
+        }
+        let mut rest = Vec::with_capacity(json.len());
+        append_without(json, &paths, self.collection.enable_nested_fields, &mut rest);
+        rest.into()
+    }
+}
+
+/// Parses documents, reusing its buffers.
+#[derive(Default)]
+pub struct DocumentReader {
+    pub(super) parser: Parser,
+    scratch: Scratch,
+}
+
 impl DocumentReader {
-    /// Checks a whole document. `default_id` is called if it has no id.
+    /// Checks a whole document, with the schema's own `dirty_values`.
     pub fn document(
         &mut self,
         schema: &Schema,
         json: Bytes,
         default_id: impl FnOnce() -> String,
     ) -> Result<Document, DocumentError> {
-        let json = one_line(json);
-        self.parse(&json, |object| {
-            let mut extraction =
-                Extraction { values: Vec::with_capacity(json.len()), entries: SmallVec::new() };
-            let repeats_key = extraction.add_fields(schema, object)?;
-            let source = identify(object, json.clone(), repeats_key, || Ok(default_id()))?;
-            Ok(Document { source, values: extraction.values, entries: extraction.entries })
+        self.document_with(schema, json, None, default_id)
+    }
+
+    /// Checks a whole document. `default_id` is called if it has no id.
+    pub fn document_with(
+        &mut self,
+        schema: &Schema,
+        json: Bytes,
+        dirty_values: Option<DirtyValues>,
+        default_id: impl FnOnce() -> String,
+    ) -> Result<Document, DocumentError> {
+        let mode = Mode::Whole(schema.dirty_values(dirty_values));
+        self.read(schema, one_line(json), mode, |nodes, json, values| {
+            let (source, has_operations) = identify(nodes, json, || Ok(default_id()))?;
+            if has_operations {
+                return Err(DocumentError::Operation(
+                    "only an update or an emplace can have them".to_owned(),
+                ));
+            }
+            Ok(Document::new(schema, source, values, dirty_values))
         })
     }
 
-    /// Reads part of a document. `default_id` is called if it has no id.
-    pub fn patch(
-        &mut self,
-        json: Bytes,
-        default_id: impl FnOnce() -> Result<String, DocumentError>,
-    ) -> Result<Patch, DocumentError> {
-        let json = one_line(json);
-        self.parse(&json, |object| identify(object, json.clone(), false, default_id).map(Patch))
+    /// Checks a document again, under a schema that has changed since it was read.
+    pub fn reread(&mut self, schema: &Schema, document: &Document) -> Result<Document, DocumentError> {
+        self.document_with(schema, document.whole().clone(), document.dirty_values, String::new)
     }
 
-    /// Lays `patch` over a stored document, or takes it whole if there is none, and checks the result.
-    pub fn patched(
+    /// Reads a stored document, which may be older than its schema. Its values are indexed as their
+    /// fields' types, but its text stays as it is. Without `detects`, new fields are passed over.
+    pub fn stored(
         &mut self,
         schema: &Schema,
-        stored: Option<&[u8]>,
-        patch: &Patch,
+        source: Identified,
+        detects: bool,
     ) -> Result<Document, DocumentError> {
-        let json = match stored {
-            Some(stored) => {
-                let mut merged = Vec::with_capacity(stored.len() + patch.0.json.len());
-                append_merged(&object_members(stored)?, &object_members(&patch.0.json)?, &mut merged);
-                merged.into()
+        let values =
+            self.read(schema, source.json.clone(), Mode::Stored { detects }, |_, _, values| Ok(values))?;
+        Ok(Document::new(schema, source, values, None))
+    }
+
+    /// Walks `json` until it needs no edit, and gives `finish` its final form.
+    pub(super) fn read<T>(
+        &mut self,
+        schema: &Schema,
+        mut json: Bytes,
+        mode: Mode,
+        finish: impl FnOnce(Nodes<'_>, Bytes, Values) -> Result<T, DocumentError>,
+    ) -> Result<T, DocumentError> {
+        let mut finish = Some(finish);
+        // This ends: an edit removes a value or makes it fit.
+        loop {
+            let walked = self.parser.parse(&json, |nodes| {
+                let Extracted { values, edits } =
+                    extract(schema, nodes, mode, &mut self.scratch, json.len())?;
+                match finish.take_if(|_| edits.is_empty()) {
+                    Some(finish) => finish(nodes, json.clone(), values).map(Ok),
+                    None => nodes.edited(&json, edits).map(Err).ok_or(DocumentError::NotAnObject),
+                }
+            });
+            match walked? {
+                Ok(finished) => return Ok(finished),
+                Err(edited) => json = edited.into(),
             }
-            None => patch.0.json.clone(),
-        };
-        self.document(schema, json, || patch.0.id.to_string())
+        }
     }
 
     /// Whether `json` holds, under `field`, a string that passes `test`.
     pub fn any_string(&mut self, json: &[u8], field: &Field, mut test: impl FnMut(&str) -> bool) -> bool {
-        let found = self.parse(json, |object| {
-            let nodes =
-                entries(object).find(|(key, _)| *key == field.name).map_or(&[][..], |(_, nodes)| nodes);
-            Ok(nodes.iter().any(|node| matches!(node, Node::String(text) if test(text))))
-        });
-        found.unwrap_or(false)
+        self.any_leaf(json, &field.name, |leaf| matches!(leaf, Node::String(text) if test(text)))
     }
 
-    fn parse<T>(
+    /// The strings and integers that `json` holds under a name, as references spell them.
+    pub fn keys(&mut self, json: &[u8], name: &str) -> Vec<String> {
+        let mut keys = Vec::new();
+        self.any_leaf(json, name, |leaf| {
+            keys.extend(match leaf {
+                Node::String(text) => Some(text.to_owned()),
+                _ => integer(leaf).map(|number| number.to_string()),
+            });
+            false
+        });
+        keys
+    }
+
+    fn any_leaf(&mut self, json: &[u8], name: &str, mut test: impl FnMut(Node<'_>) -> bool) -> bool {
+        self.parser
+            .parse(json, |nodes| Ok(nodes.any_leaf(0, Some(name), &mut |leaf| test(leaf))))
+            .unwrap_or(false)
+    }
+}
+
+pub(super) struct Parser {
+    /// simd-json unescapes in place, so it gets a copy.
+    copy: Vec<u8>,
+    buffers: Buffers,
+    tape: Tape<'static>,
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        Self { copy: Vec::new(), buffers: Buffers::with_max_depth(1024, MAX_DEPTH), tape: Tape(Vec::new()) }
+    }
+}
+
+impl Parser {
+    pub fn parse<T>(
         &mut self,
         json: &[u8],
-        read: impl FnOnce(&[Node<'_>]) -> Result<T, DocumentError>,
+        read: impl FnOnce(Nodes<'_>) -> Result<T, DocumentError>,
     ) -> Result<T, DocumentError> {
         if json.len() > MAX_DOCUMENT_BYTES {
             return Err(DocumentError::TooLarge);
@@ -200,7 +380,7 @@ impl DocumentReader {
         self.copy.extend_from_slice(json);
         let mut tape = std::mem::replace(&mut self.tape, Tape(Vec::new())).reset();
         let result = match simd_json::fill_tape(&mut self.copy, &mut self.buffers, &mut tape) {
-            Ok(()) if matches!(tape.0.first(), Some(Node::Object { .. })) => read(&tape.0),
+            Ok(()) if matches!(tape.0.first(), Some(Node::Object { .. })) => read(Nodes(&tape.0)),
             Ok(()) => Err(DocumentError::NotAnObject),
             Err(error) => Err(explain(json, &error)),
         };
@@ -224,7 +404,7 @@ fn explain(json: &[u8], error: &simd_json::Error) -> DocumentError {
 
 /// Drops a byte order mark and surrounding space, and joins lines, as export needs. A line break
 /// inside a string must stay an error, so it becomes a tab, which JSON treats just the same.
-fn one_line(json: Bytes) -> Bytes {
+pub(super) fn one_line(json: Bytes) -> Bytes {
     let trimmed = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json).trim_ascii();
     if memchr::memchr2(b'\n', b'\r', trimmed).is_none() {
         return json.slice_ref(trimmed);
@@ -232,34 +412,23 @@ fn one_line(json: Bytes) -> Bytes {
     trimmed.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b'\t' } else { byte }).collect()
 }
 
-fn object_members(json: &[u8]) -> Result<Members<'_>, DocumentError> {
+pub(super) fn object_members(json: &[u8]) -> Result<Members<'_>, DocumentError> {
     members(json).ok_or(DocumentError::NotAnObject)
 }
 
-/// Each key of the object that starts at `object[0]`, with the nodes of its value.
-fn entries<'t, 'j>(object: &'t [Node<'j>]) -> impl Iterator<Item = (&'j str, &'t [Node<'j>])> {
-    let mut rest = &object[1..];
-    std::iter::from_fn(move || {
-        let [Node::String(key), value, ..] = rest else { return None };
-        let inner = match value {
-            Node::Object { count, .. } | Node::Array { count, .. } => *count,
-            _ => 0,
-        };
-        let (nodes, after) = rest[1..].split_at(inner + 1);
-        rest = after;
-        Some((*key, nodes))
-    })
-}
-
-fn identify(
-    object: &[Node<'_>],
+/// Finds or adds a document's id. Also tells whether it has operations.
+pub(super) fn identify(
+    nodes: Nodes<'_>,
     mut json: Bytes,
-    mut repeats_key: bool,
     default_id: impl FnOnce() -> Result<String, DocumentError>,
-) -> Result<Identified, DocumentError> {
-    let mut given = None;
-    for (_, nodes) in entries(object).filter(|(key, _)| *key == "id") {
-        repeats_key |= given.replace(nodes[0]).is_some();
+) -> Result<(Identified, bool), DocumentError> {
+    let (mut given, mut repeats_key, mut has_operations) = (None, false, false);
+    for (key, value) in nodes.members(0) {
+        match key {
+            "id" => repeats_key |= given.replace(nodes.0[value]).is_some(),
+            OPERATIONS_KEY => has_operations = true,
+            _ => {}
+        }
     }
     if repeats_key {
         let mut rewritten = Vec::with_capacity(json.len());
@@ -282,96 +451,5 @@ fn identify(
     if json.len() > MAX_DOCUMENT_BYTES {
         return Err(DocumentError::TooLarge);
     }
-    Ok(Identified { id, json })
-}
-
-struct Extraction {
-    values: Vec<u8>,
-    entries: SmallVec<[Entry; 8]>,
-}
-
-impl Extraction {
-    /// Checks and encodes every declared field. Returns whether one was given twice; the later counts.
-    fn add_fields(&mut self, schema: &Schema, object: &[Node<'_>]) -> Result<bool, DocumentError> {
-        let mut given: SmallVec<[&[Node<'_>]; 16]> = smallvec::smallvec![&[][..]; schema.fields().len()];
-        let mut repeats_key = false;
-        for (key, nodes) in entries(object) {
-            if let Some(field) = schema.field_named(key) {
-                repeats_key |= !std::mem::replace(&mut given[field.id.index()], nodes).is_empty();
-            }
-        }
-        for (field, nodes) in schema.fields().iter().zip(given) {
-            match nodes {
-                [] | [Node::Static(StaticNode::Null)] if field.optional => {}
-                [] | [Node::Static(StaticNode::Null)] => {
-                    return Err(DocumentError::MissingField(field.name.clone()));
-                }
-                _ if !field.index => {}
-                [Node::Array { .. }, elements @ ..] if field.kind.array => {
-                    let is_absent =
-                        |node: &&Node<'_>| field.optional && **node == Node::Static(StaticNode::Null);
-                    for element in elements.iter().filter(|node| !is_absent(node)) {
-                        self.add(field, element)
-                            .ok_or_else(|| wrong_type(field, element, "an array with "))?;
-                    }
-                }
-                [value, ..] if field.kind.array => return Err(wrong_type(field, value, "")),
-                [value, ..] => self.add(field, value).ok_or_else(|| wrong_type(field, value, ""))?,
-            }
-        }
-        Ok(repeats_key)
-    }
-
-    /// Adds one value, unless it is not of the field's type.
-    fn add(&mut self, field: &Field, node: &Node<'_>) -> Option<()> {
-        let number = match (field.kind.scalar, *node) {
-            (Scalar::String, Node::String(text)) => {
-                self.values.extend_from_slice(text.as_bytes());
-                self.close_entry(field, true);
-                value::append_string(text, field.keeps_long_values(), &mut self.values);
-                self.close_entry(field, false);
-                return Some(());
-            }
-            (Scalar::Bool, Node::Static(StaticNode::Bool(truth))) => value::encode_integer(truth.into()),
-            (Scalar::Int32, Node::Static(node)) => {
-                value::encode_integer(i32::try_from(integer(node)?).ok()?.into())
-            }
-            (Scalar::Int64, Node::Static(node)) => value::encode_integer(integer(node)?),
-            (Scalar::Float, Node::Static(StaticNode::F64(number))) => value::encode_float(number),
-            (Scalar::Float, Node::Static(StaticNode::I64(number))) => value::encode_float(number as f64),
-            (Scalar::Float, Node::Static(StaticNode::U64(number))) => value::encode_float(number as f64),
-            _ => return None,
-        };
-        self.values.extend_from_slice(&number);
-        self.close_entry(field, false);
-        Some(())
-    }
-
-    fn close_entry(&mut self, field: &Field, is_text: bool) {
-        self.entries.push(Entry { field: field.id, is_text, end: self.values.len() as u32 });
-    }
-}
-
-fn integer(node: StaticNode) -> Option<i64> {
-    match node {
-        StaticNode::I64(number) => Some(number),
-        StaticNode::U64(number) => number.try_into().ok(),
-        _ => None,
-    }
-}
-
-#[cold]
-fn wrong_type(field: &Field, node: &Node<'_>, within: &str) -> DocumentError {
-    let found = match node {
-        Node::String(_) => "a string".to_owned(),
-        Node::Object { .. } => "an object".to_owned(),
-        Node::Array { .. } => "an array".to_owned(),
-        Node::Static(StaticNode::F64(number)) => format!("{number:?}"),
-        Node::Static(value) => value.to_string(),
-    };
-    DocumentError::WrongType {
-        field: field.name.clone(),
-        expected: field.kind,
-        found: format!("{within}{found}"),
-    }
+    Ok((Identified { id, json }, has_operations))
 }

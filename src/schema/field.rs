@@ -12,7 +12,7 @@ use crate::text::WordRules;
 pub struct FieldId(pub(super) u32);
 
 impl FieldId {
-    /// The field's place in its schema.
+    /// A small number. Ids are never reused, so a schema's may have gaps.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -65,6 +65,11 @@ impl Scalar {
         }
     }
 
+    /// Whether a reference can be of this type.
+    pub(super) fn is_key(self) -> bool {
+        matches!(self, Self::String | Self::Int32 | Self::Int64)
+    }
+
     /// Whether it is an integer or a float.
     pub fn is_number(self) -> bool {
         matches!(self, Self::Int32 | Self::Int64 | Self::Float)
@@ -78,6 +83,17 @@ pub struct FieldType {
     pub scalar: Scalar,
     /// Whether the field holds a list of them.
     pub array: bool,
+}
+
+impl FieldType {
+    /// Of several points, the nearest is sorted by.
+    pub(super) fn can_sort(self) -> bool {
+        !self.array || self.scalar == Scalar::Geopoint
+    }
+
+    pub(super) fn sorts_by_default(self) -> bool {
+        self.can_sort() && !matches!(self.scalar, Scalar::String | Scalar::Object | Scalar::Geopolygon)
+    }
 }
 
 impl FromStr for FieldType {
@@ -119,6 +135,8 @@ pub struct Field {
     pub infix: bool,
     /// What its values name in another collection.
     pub reference: Option<Reference>,
+    /// Whether replies show it. If not, the documents in segments lack it too.
+    pub store: bool,
 }
 
 /// A field whose values name documents of another collection.
@@ -130,6 +148,8 @@ pub struct Reference {
     pub field: String,
     /// Whether a value may be written before the document that it names.
     pub is_async: bool,
+    /// Whether a document that requires this field is deleted with the one that it names.
+    pub cascade_delete: bool,
 }
 
 impl Field {
@@ -138,10 +158,24 @@ impl Field {
         self.index && self.kind.scalar == Scalar::String
     }
 
+    /// Its reference, if the target must exist when a value is written.
+    pub fn checked_reference(&self) -> Option<&Reference> {
+        self.reference.as_ref().filter(|reference| !reference.is_async)
+    }
+
+    /// Whether a reference may name documents by its values.
+    pub fn can_be_target(&self) -> bool {
+        self.index && self.store && self.kind.scalar.is_key()
+    }
+
     /// Whether its column holds strings of any length. Other text fields keep only short values
     /// there, for `:=`, and leave long ones to the stored document. A leaf under an array of objects
-    /// keeps them too, for conditions on one element.
+    /// keeps them too, for conditions on one element, and so does a field that is not stored.
     pub fn keeps_long_values(&self) -> bool {
-        self.facet || self.sort || self.reference.is_some() || (self.kind.array && self.name.contains('.'))
+        self.facet
+            || self.sort
+            || !self.store
+            || self.reference.is_some()
+            || (self.kind.array && self.name.contains('.'))
     }
 }

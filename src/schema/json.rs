@@ -11,11 +11,21 @@ pub(super) fn members(json: &[u8]) -> Option<Members<'_>> {
     serde_json::from_slice(json).ok()
 }
 
+/// The elements of `json`, or none if it is not an array.
+pub(super) fn elements(json: &[u8]) -> Option<Vec<&RawValue>> {
+    serde_json::from_slice(json).ok()
+}
+
+/// Appends a comma, unless an array or object has only just been opened.
+pub(super) fn append_comma(json: &mut Vec<u8>) {
+    if !matches!(json.last(), Some(b'{' | b'[')) {
+        json.push(b',');
+    }
+}
+
 /// Appends one member's key to an object that is being written.
 pub(super) fn append_key(key: &str, object: &mut Vec<u8>) {
-    if object.last() != Some(&b'{') {
-        object.push(b',');
-    }
+    append_comma(object);
     append_string(key, object);
     object.push(b':');
 }
@@ -36,6 +46,30 @@ pub(super) fn append_merged(base: &Members<'_>, patch: &Members<'_>, merged: &mu
         }
     }
     merged.push(b'}');
+}
+
+/// Appends `value` without what lies at `paths`, which with `is_nested` also reach into it.
+pub(super) fn append_without(value: &[u8], paths: &[&str], is_nested: bool, json: &mut Vec<u8>) {
+    if paths.is_empty() {
+        json.extend_from_slice(value);
+    } else if let Some(object) = members(value) {
+        json.push(b'{');
+        for (key, member) in object.iter().filter(|(key, _)| !paths.contains(&key.as_str())) {
+            let inner = paths.iter().filter_map(|path| path.strip_prefix(key)?.strip_prefix('.'));
+            append_key(key, json);
+            append_without(member.get().as_bytes(), &Vec::from_iter(inner.filter(|_| is_nested)), true, json);
+        }
+        json.push(b'}');
+    } else if let Some(elements) = elements(value) {
+        json.push(b'[');
+        for element in elements {
+            append_comma(json);
+            append_without(element.get().as_bytes(), paths, true, json);
+        }
+        json.push(b']');
+    } else {
+        json.extend_from_slice(value);
+    }
 }
 
 /// The object `json` with `"id": id` put first.

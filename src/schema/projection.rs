@@ -1,6 +1,6 @@
 //! `include_fields` and `exclude_fields`: which parts of a stored document a reply shows.
 
-use super::json::{append_key, members};
+use super::json::{append_key, elements, members};
 
 /// Lists of dotted paths. A path that ends in `*` stands for all that begin so.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,7 @@ impl Projection {
                 visible |= self.append_member(&key, member.get().as_bytes(), prefix, included, reply);
             }
             reply.push(b'}');
-        } else if let Ok(elements) = serde_json::from_slice::<Vec<&serde_json::value::RawValue>>(value) {
+        } else if let Some(elements) = elements(value) {
             reply.push(b'[');
             for element in elements {
                 if self.append_value(element.get().as_bytes(), prefix, included, reply) {

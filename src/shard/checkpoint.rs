@@ -32,7 +32,7 @@ impl Part {
         for live in view.slice.segments() {
             if !self.files.borrow().contains_key(&live.id) {
                 let (folder, id, segment) = (self.folder.clone(), live.id, live.segment.clone());
-                self.adopt(pool.run(move || write_segment(&folder, id, &segment)).await?);
+                self.keep_file(pool.run(move || write_segment(&folder, id, &segment)).await?);
             }
         }
 
@@ -48,7 +48,9 @@ impl Part {
                 file: files[&live.id].file,
                 deleted: live.deleted().clone(),
             });
-            store.save_checkpoint(collection, &Checkpoint { progress, segments: saved.collect() })
+            let index_epoch = saved_view.schema.index_epoch();
+            store
+                .save_checkpoint(collection, &Checkpoint { progress, index_epoch, segments: saved.collect() })
         };
         pool.run(save).await?;
 
@@ -57,7 +59,7 @@ impl Part {
         pool.run(move || unused.into_iter().try_for_each(|id| folder.remove_file(id))).await
     }
 
-    fn adopt(&self, Written { id, file, mapped }: Written) {
+    fn keep_file(&self, Written { id, file, mapped }: Written) {
         self.files.borrow_mut().insert(id, FileState { file, is_synced: false });
         // The same bytes, so this needs no lock: ordinals and deletes stay valid.
         self.publish(|view| {

@@ -30,6 +30,7 @@ pub(super) fn start(shard: &Rc<Shard>) {
             let Some(parts) = shard.upgrade().map(|shard| shard.parts()) else { return };
             for part in parts {
                 part.maintain();
+                part.forget_earlier_views();
                 part.check_residency(round).await;
                 pace().await;
             }

@@ -18,6 +18,11 @@ const WRITE_BYTES: usize = 2 << 20;
 impl Part {
     /// Replaces `sources`, which the caller has marked as merging, with one segment.
     pub(super) async fn merge(self: &Rc<Self>, sources: Vec<LiveSegment>) -> Result<(), StoreError> {
+        // A schema change may replace every segment, before the merge starts or while it runs.
+        let is_current = || self.view().slice.segments().iter().any(|live| live.id == sources[0].id);
+        if !is_current() {
+            return Ok(());
+        }
         let id = self.new_segment_id();
         let live_bytes: u64 = sources.iter().map(|source| Size::of(source).live_bytes()).sum();
         let mut file = None;
@@ -34,14 +39,16 @@ impl Part {
         };
 
         let _lock = self.view_lock.acquire(1).await;
-        let mut result = None;
-        if let Some((segment, map)) = merged {
-            result = Some(self.with_later_deletes(LiveSegment::new(id, segment), &sources, &map).await);
+        if is_current() {
+            let mut result = None;
+            if let Some((segment, map)) = merged {
+                result = Some(self.with_later_deletes(LiveSegment::new(id, segment), &sources, &map).await);
+            }
+            self.publish(|view| {
+                sources.iter().for_each(|source| _ = view.slice.remove(source.id));
+                result.into_iter().for_each(|merged| view.slice.insert(merged));
+            });
         }
-        self.publish(|view| {
-            sources.iter().for_each(|source| _ = view.slice.remove(source.id));
-            result.into_iter().for_each(|merged| view.slice.insert(merged));
-        });
         // Only now, or a checkpoint would take the file for one that is no longer used.
         self.files.borrow_mut().extend(file.map(|file| (id, file)));
         self.note_unsaved(

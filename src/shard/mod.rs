@@ -3,6 +3,9 @@
 //! A [`Part`] is one collection on one shard. It publishes immutable [`View`]s. One task writes to
 //! it, others merge and checkpoint it, and any number read whichever view they began with.
 
+mod alteration;
+mod backlog;
+mod by_filter;
 mod checkpoint;
 mod maintenance;
 mod merge_policy;
@@ -20,6 +23,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 
+pub use alteration::{Advanced, AlterStep, Destination};
+pub use by_filter::Updated;
 pub use part::{Part, PartStats, View};
 pub use resolve::{Outcome, Write, WriteError};
 
@@ -50,6 +55,9 @@ pub enum ShardError {
     /// It was dropped while the request was under way.
     #[error("The collection has been dropped.")]
     Dropped,
+    /// The request was planned for fields that the collection no longer has.
+    #[error("The collection's schema changed while the request was under way. Send it again.")]
+    SchemaChanged,
     /// Reading or writing failed.
     #[error("Storage failed: {0}.")]
     Storage(Arc<StoreError>),
@@ -81,12 +89,17 @@ impl Shard {
     }
 
     fn new_part(&self, collection: CollectionId, schema: Arc<Schema>) -> Rc<Part> {
-        Part::new(collection, schema, self.store.clone(), self.options.clone())
+        Part::new(collection, schema, self.store.clone(), self.options.clone(), Rc::default())
     }
 
-    /// Adds the empty part of a new collection.
-    pub fn create(&self, collection: CollectionId, schema: Arc<Schema>) {
-        self.parts.borrow_mut().insert(collection, Ok(self.new_part(collection, schema)));
+    /// Adds the empty part of a new collection, or has a known one take in detected fields.
+    pub fn adopt(&self, collection: CollectionId, schema: &Arc<Schema>) {
+        let mut parts = self.parts.borrow_mut();
+        if let Ok(part) =
+            parts.entry(collection).or_insert_with(|| Ok(self.new_part(collection, schema.clone())))
+        {
+            part.adopt(schema);
+        }
     }
 
     /// Loads a stored collection's part. Returns the newest stamp in it.

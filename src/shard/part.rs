@@ -9,11 +9,12 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 
+use super::alteration::Alteration;
 use super::writer::QueuedWrite;
 use super::{ShardError, ShardOptions};
 use crate::index::{SegmentId, Slice};
-use crate::runtime::{Notify, Priority, Semaphore, spawn};
-use crate::schema::Schema;
+use crate::runtime::{Notify, Priority, Semaphore, pace, spawn};
+use crate::schema::{Epoch, Schema};
 use crate::store::{CollectionId, Progress, SegmentFile, SegmentFolder, ShardStore};
 
 /// A part as of one commit. A query pins its view, so what it returns is what it ranked.
@@ -87,8 +88,12 @@ pub struct Part {
     /// Held by whoever has read the view in order to change it.
     pub(super) view_lock: Semaphore,
     pub(super) progress: RefCell<Progress>,
-    pub(super) next_segment: Cell<u64>,
+    pub(super) next_segment: Rc<Cell<u64>>,
     pub(super) files: RefCell<HashMap<SegmentId, FileState>>,
+
+    pub(super) alteration: RefCell<Option<Rc<Alteration>>>,
+    /// The part as it was in recent epochs, each with when that ended.
+    pub(super) earlier: RefCell<Vec<(Instant, Rc<Part>)>>,
 
     pub(super) queue: RefCell<VecDeque<QueuedWrite>>,
     pub(super) is_writing: Cell<bool>,
@@ -115,6 +120,7 @@ impl Part {
         schema: Arc<Schema>,
         store: Arc<ShardStore>,
         options: ShardOptions,
+        next_segment: Rc<Cell<u64>>,
     ) -> Rc<Self> {
         Rc::new(Self {
             collection,
@@ -129,8 +135,10 @@ impl Part {
             })),
             view_lock: Semaphore::new(1),
             progress: RefCell::default(),
-            next_segment: Cell::new(0),
+            next_segment,
             files: RefCell::default(),
+            alteration: RefCell::default(),
+            earlier: RefCell::default(),
             queue: RefCell::default(),
             is_writing: Cell::new(false),
             last_write: Cell::new(Instant::now()),
@@ -143,6 +151,28 @@ impl Part {
             closed: RefCell::new(None),
             is_closing: Arc::default(),
         })
+    }
+
+    /// An empty part of the same collection, whose segments never share a name with this one's.
+    pub(super) fn sibling(&self, schema: Arc<Schema>) -> Rc<Self> {
+        Self::new(
+            self.collection,
+            schema,
+            self.store.clone(),
+            self.options.clone(),
+            self.next_segment.clone(),
+        )
+    }
+
+    pub(super) fn epoch(&self) -> Epoch {
+        self.view.borrow().schema.epoch()
+    }
+
+    /// Takes in the fields that have been detected since its own revision of the schema.
+    pub fn adopt(&self, schema: &Arc<Schema>) {
+        if schema.extends(&self.view.borrow().schema) {
+            self.publish(|view| view.schema = schema.clone());
+        }
     }
 
     /// The collection that it belongs to.
@@ -197,11 +227,34 @@ impl Part {
         self.closed.borrow().is_some()
     }
 
-    /// Refuses further work, and waits for what is under way.
+    /// Gives up any alteration, and halts.
     pub(super) async fn close(&self, reason: ShardError) {
+        // First, as writes may be waiting for it.
+        let discard = self.end_alteration();
+        self.halt(reason).await;
+        discard.await;
+    }
+
+    /// Refuses further work, and waits for what is under way.
+    pub(super) async fn halt(&self, reason: ShardError) {
         self.closed.replace(Some(reason));
         self.is_closing.store(true, Ordering::Relaxed);
         self.changed.until(|| self.tasks.get() == 0).await;
+    }
+
+    /// Those of `ids` that have no document.
+    pub async fn absent(&self, ids: Vec<String>) -> Vec<String> {
+        let view = self.view();
+        let is_cold = view.is_cold;
+        let look_up = async move || {
+            let mut absent = Vec::new();
+            for id in ids {
+                absent.extend(view.slice.find(&id).is_none().then_some(id));
+                pace().await;
+            }
+            absent
+        };
+        self.options.compute_pool.run_if(is_cold, look_up).await
     }
 
     /// Its current figures.

@@ -1,13 +1,12 @@
 //! Brings a part back at start: loads its checkpoint and indexes the writes after it again, or
 //! rebuilds the index from the documents if a saved segment cannot be trusted.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::ShardError;
+use super::backlog::{Backlog, read_stored};
 use super::part::{FileState, Part};
 use super::resolve::Write;
-use super::writer::MAX_COMMIT_BYTES;
 use crate::index::{DocOrdinal, LiveSegment, Slice};
 use crate::schema::{DocumentReader, Schema, Stamp};
 use crate::store::{SavedSegment, SegmentFolder, StoreError, StoredDocument};
@@ -21,9 +20,13 @@ impl Part {
         // Until the end, the index does not hold what `progress` says, so it must not be saved.
         self.is_checkpointing.set(true);
         let (store, folder, collection) = (self.store.clone(), self.folder.clone(), self.collection);
+        let index_epoch = self.view().schema.index_epoch();
         let load = move || -> Result<_, StoreError> {
             let checkpoint = store.checkpoint(collection)?;
-            let slice = load_slice(&folder, &checkpoint.segments);
+            let slice = match checkpoint.index_epoch == index_epoch {
+                true => load_slice(&folder, &checkpoint.segments).map_err(|error| error.to_string()),
+                false => Err("it was saved before the schema changed".to_owned()),
+            };
             let kept: Vec<_> = slice.iter().flat_map(|slice| slice.segments()).map(|live| live.id).collect();
             folder.remove_all_but(&kept)?;
             Ok((checkpoint, slice))
@@ -53,7 +56,7 @@ impl Part {
             Err(error) => {
                 tracing::warn!(collection = name, %error, "rebuilding the index from the documents");
                 self.read_log(false).await?;
-                self.rebuild().await?;
+                self.reindex(Backlog::EVERYTHING).await?;
                 self.note_unsaved(0, true);
             }
         }
@@ -88,49 +91,22 @@ impl Part {
                 // In key order, so that each of RocksDB's blocks is read once.
                 ids.sort_unstable();
                 ids.dedup();
-                self.reindex(ids.into_iter().map(|(_, id)| id).collect()).await?;
+                self.reindex(Backlog::Ids(ids.into_iter().map(|(_, id)| id).collect())).await?;
             }
         }
     }
 
-    /// Makes the index hold what storage holds for each of `ids`.
-    async fn reindex(self: &Rc<Self>, mut ids: VecDeque<Box<str>>) -> Result<(), ShardError> {
-        while !ids.is_empty() {
-            let (store, collection, schema) =
-                (self.store.clone(), self.collection, self.view().schema.clone());
-            let read = move || -> Result<_, StoreError> {
-                let (mut reader, mut writes, mut bytes) = (DocumentReader::default(), Vec::new(), 0);
-                while let Some(id) = ids.pop_front_if(|_| bytes < MAX_COMMIT_BYTES) {
-                    let stored = store.document(collection, &id)?;
-                    writes.push(restoring(&mut reader, &schema, id, stored));
-                    bytes += writes[writes.len() - 1].bytes();
-                }
-                Ok((writes, ids))
-            };
-            let writes;
-            (writes, ids) = self.options.file_pool.run(read).await?;
-            self.apply(writes, false).await?;
-        }
-        Ok(())
-    }
-
-    async fn rebuild(self: &Rc<Self>) -> Result<(), ShardError> {
-        let mut last_id: Option<String> = None;
+    /// Makes the index hold what storage holds for each document of `backlog`.
+    async fn reindex(self: &Rc<Self>, mut backlog: Backlog) -> Result<(), ShardError> {
         loop {
-            let (store, collection, schema) =
-                (self.store.clone(), self.collection, self.view().schema.clone());
-            let read = move || -> Result<Vec<_>, StoreError> {
+            let (page, schema) = (backlog.page(self).await?, self.view().schema.clone());
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            backlog.pass(page.len(), last);
+            let read = move || {
                 let mut reader = DocumentReader::default();
-                let documents = store.documents_after(collection, last_id.as_deref(), MAX_COMMIT_BYTES)?;
-                Ok(documents
-                    .into_iter()
-                    .map(|(id, stored)| restoring(&mut reader, &schema, id, Some(stored)))
-                    .collect())
+                page.into_iter().map(|(id, stored)| restoring(&mut reader, &schema, id, stored)).collect()
             };
-            let writes = self.options.file_pool.run(read).await?;
-            let Some(last) = writes.last() else { return Ok(()) };
-            last_id = Some(last.id().to_owned());
-            self.apply(writes, false).await?;
+            self.apply(self.options.compute_pool.run(read).await, false).await?;
         }
     }
 }
@@ -153,8 +129,8 @@ fn restoring(
     id: Box<str>,
     stored: Option<StoredDocument>,
 ) -> Write {
-    let Some(StoredDocument { stamp, json }) = stored else { return Write::Delete(id) };
-    match reader.document(schema, json, || id.to_string()) {
+    let Some(stored @ StoredDocument { stamp, .. }) = stored else { return Write::Delete(id) };
+    match read_stored(reader, schema, &id, stored, false) {
         Ok(document) => Write::Restore(stamp, document),
         Err(error) => {
             tracing::error!(collection = schema.name(), id, %error, "a stored document cannot be indexed");

@@ -1,5 +1,8 @@
 //! Works out what a batch of writes does: each one's outcome, in order, and the net change to each id.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
@@ -9,6 +12,7 @@ use super::part::View;
 use crate::index::{DocOrdinal, SegmentId};
 use crate::runtime::pace;
 use crate::schema::{Document, DocumentError, DocumentReader, Patch, Stamp};
+use crate::store::{CollectionId, ShardStore};
 
 /// One change to one document. The stamp is used only if the document turns out to be new.
 #[derive(Debug)]
@@ -34,9 +38,25 @@ impl Write {
             Self::Create(_, document) | Self::Upsert(_, document) | Self::Restore(_, document) => {
                 &document.source.id
             }
-            Self::Update(patch) | Self::Emplace(_, patch) => &patch.0.id,
+            Self::Update(patch) | Self::Emplace(_, patch) => &patch.id,
             Self::Delete(id) => id,
         }
+    }
+
+    /// The keys by which a reference to the field `name` can find the document that it writes.
+    pub fn keys(&self, reader: &mut DocumentReader, name: &str) -> Vec<String> {
+        match self {
+            Self::Update(_) | Self::Delete(_) => Vec::new(),
+            _ if name == "id" => vec![self.id().to_owned()],
+            Self::Create(_, document) | Self::Upsert(_, document) | Self::Restore(_, document) => {
+                reader.keys(&document.source.json, name)
+            }
+            Self::Emplace(_, patch) => reader.keys(patch.fields(), name),
+        }
+    }
+
+    pub(super) fn is_patch(&self) -> bool {
+        matches!(self, Self::Update(_) | Self::Emplace(..))
     }
 
     /// Roughly the memory that it holds.
@@ -45,9 +65,9 @@ impl Write {
         OVERHEAD
             + match self {
                 Self::Create(_, document) | Self::Upsert(_, document) | Self::Restore(_, document) => {
-                    document.source.json.len()
+                    document.whole().len()
                 }
-                Self::Update(patch) | Self::Emplace(_, patch) => patch.0.json.len(),
+                Self::Update(patch) | Self::Emplace(_, patch) => patch.bytes(),
                 Self::Delete(id) => id.len(),
             }
     }
@@ -61,6 +81,9 @@ pub enum WriteError {
     Exists(Box<str>),
     #[error("Could not find a document with id `{0}`.")]
     NotFound(Box<str>),
+    /// It breaks a reference, or brings fields that the schema cannot take.
+    #[error("{0}")]
+    Refused(String),
     #[error(transparent)]
     Invalid(#[from] DocumentError),
     #[error(transparent)]
@@ -90,7 +113,15 @@ pub(super) struct Resolution {
     pub retired: Vec<(SegmentId, DocOrdinal)>,
 }
 
-pub(super) async fn resolve(view: &View, writes: Vec<Write>) -> Resolution {
+/// Where the documents' current forms are. Only hidden values are read from storage.
+pub(super) struct Sources {
+    pub view: Arc<View>,
+    pub store: Arc<ShardStore>,
+    pub collection: CollectionId,
+}
+
+pub(super) async fn resolve(sources: &Sources, writes: Vec<Write>) -> Resolution {
+    let view = &*sources.view;
     let mut states = IndexMap::with_capacity_and_hasher(writes.len(), foldhash::fast::RandomState::default());
     let mut resolution = Resolution { outcomes: Vec::with_capacity(writes.len()), ..Resolution::default() };
     let mut reader = None;
@@ -101,7 +132,7 @@ pub(super) async fn resolve(view: &View, writes: Vec<Write>) -> Resolution {
                 entry.insert(State { indexed: view.slice.find(write.id()), changed: None })
             }
         };
-        resolution.outcomes.push(state.apply(view, write, &mut reader).map_err(Box::new));
+        resolution.outcomes.push(state.apply(sources, write, &mut reader).map_err(Box::new));
         pace().await;
     }
     resolution.added.reserve(states.len());
@@ -130,17 +161,33 @@ impl State {
         }
     }
 
+    /// `visible`, which is the current document, together with its hidden values.
+    fn whole<'a>(
+        &'a self,
+        sources: &Sources,
+        id: &str,
+        visible: &'a [u8],
+    ) -> Result<Cow<'a, [u8]>, ShardError> {
+        let schema = &sources.view.schema;
+        Ok(match &self.changed {
+            Some(Some((_, document))) => Cow::Borrowed(document.whole()),
+            _ if !schema.hides_values() => visible.into(),
+            _ => (sources.store.document(sources.collection, id)?).map_or(visible.into(), |stored| {
+                Vec::from(schema.surviving(stored.json, stored.epoch)).into()
+            }),
+        })
+    }
+
     fn apply(
         &mut self,
-        view: &View,
+        sources: &Sources,
         write: Write,
         reader: &mut Option<DocumentReader>,
     ) -> Result<Bytes, WriteError> {
-        let mut patched =
-            |stored, patch: &Patch| reader.get_or_insert_default().patched(&view.schema, stored, patch);
-        let (stamp, document) = match (write, self.current(view)) {
+        let schema = &sources.view.schema;
+        let (stamp, mut document) = match (write, self.current(&sources.view)) {
             (Write::Create(_, document), Some(_)) => return Err(WriteError::Exists(document.source.id)),
-            (Write::Update(Patch(patch)), None) => return Err(WriteError::NotFound(patch.id)),
+            (Write::Update(patch), None) => return Err(WriteError::NotFound(patch.id)),
             (Write::Delete(id), None) => return Err(WriteError::NotFound(id)),
             (Write::Delete(_), Some((_, json))) => {
                 let json = Bytes::copy_from_slice(json);
@@ -150,11 +197,17 @@ impl State {
             (Write::Restore(stamp, document), _)
             | (Write::Create(stamp, document) | Write::Upsert(stamp, document), None)
             | (Write::Upsert(_, document), Some((stamp, _))) => (stamp, document),
-            (Write::Emplace(stamp, patch), None) => (stamp, patched(None, &patch)?),
+            (Write::Emplace(stamp, patch), None) => {
+                (stamp, reader.get_or_insert_default().patched(schema, None, &patch)?)
+            }
             (Write::Update(patch) | Write::Emplace(_, patch), Some((stamp, json))) => {
-                (stamp, patched(Some(json), &patch)?)
+                let whole = self.whole(sources, &patch.id, json)?;
+                (stamp, reader.get_or_insert_default().patched(schema, Some(&whole), &patch)?)
             }
         };
+        if document.epoch() != schema.epoch() {
+            document = reader.get_or_insert_default().reread(schema, &document)?;
+        }
         let json = document.source.json.clone();
         self.changed = Some(Some((stamp, document)));
         Ok(json)

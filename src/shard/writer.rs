@@ -10,13 +10,12 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::ShardError;
+use super::by_filter::ByFilter;
 use super::part::{Part, View};
-use super::resolve::{Outcome, Resolution, Write, resolve};
+use super::resolve::{Outcome, Resolution, Sources, Write, resolve};
 use crate::index::{LiveSegment, Segment, SegmentBuilder, Slot, concatenate};
-use crate::query::Condition;
-use crate::runtime::{Priority, drive, oneshot, pace};
+use crate::runtime::{Priority, drive, oneshot};
 use crate::schema::{Document, Stamp};
-use crate::search::Selection;
 use crate::store::{Change, Commit, StoredDocument};
 
 /// Queued batches are joined into one commit until they reach this size.
@@ -28,7 +27,7 @@ const MAX_SEGMENTS: usize = 64;
 
 pub(super) enum QueuedWrite {
     Batch { writes: Vec<Write>, done: oneshot::Sender<Result<Vec<Outcome>, ShardError>> },
-    DeleteMatching { condition: Arc<Condition>, done: oneshot::Sender<Result<Selection, ShardError>> },
+    ByFilter(ByFilter),
 }
 
 impl Part {
@@ -40,15 +39,10 @@ impl Part {
         self.enqueue(|done| QueuedWrite::Batch { writes, done })
     }
 
-    /// Queues the deletion of every document that matches when its turn comes. Gives those documents.
-    pub fn delete_matching(
+    pub(super) fn enqueue<T, F>(
         self: &Rc<Self>,
-        condition: Arc<Condition>,
-    ) -> impl Future<Output = Result<Selection, ShardError>> + use<> {
-        self.enqueue(|done| QueuedWrite::DeleteMatching { condition, done })
-    }
-
-    fn enqueue<T, F>(self: &Rc<Self>, write: F) -> impl Future<Output = Result<T, ShardError>> + use<T, F>
+        write: F,
+    ) -> impl Future<Output = Result<T, ShardError>> + use<T, F>
     where
         F: FnOnce(oneshot::Sender<Result<T, ShardError>>) -> QueuedWrite,
     {
@@ -69,9 +63,7 @@ impl Part {
             let next = self.queue.borrow_mut().pop_front();
             match next {
                 Some(QueuedWrite::Batch { writes, done }) => self.commit_group(writes, done).await,
-                Some(QueuedWrite::DeleteMatching { condition, done }) => {
-                    _ = done.send(self.commit_deletes(condition).await)
-                }
+                Some(QueuedWrite::ByFilter(write)) => self.commit_by_filter(write).await,
                 None => return self.is_writing.set(false),
             }
         }
@@ -100,28 +92,6 @@ impl Part {
         }
     }
 
-    async fn commit_deletes(self: &Rc<Self>, condition: Arc<Condition>) -> Result<Selection, ShardError> {
-        let selection = self.select(condition).await;
-        let mut remaining = selection.clone().oldest_first(Stamp::default());
-        while !remaining.is_finished() {
-            let next_batch = async move || {
-                let (mut writes, mut bytes) = (Vec::new(), 0);
-                while let Some((_, id, json)) =
-                    (bytes < MAX_COMMIT_BYTES).then(|| remaining.next_document()).flatten()
-                {
-                    writes.push(Write::Delete(String::from_utf8_lossy(id).into()));
-                    bytes += json.len();
-                    pace().await;
-                }
-                (writes, remaining)
-            };
-            let writes;
-            (writes, remaining) = self.options.compute_pool.run_if(self.view().is_cold, next_batch).await;
-            self.apply(writes, true).await?;
-        }
-        Ok(selection)
-    }
-
     /// Applies writes to the index, and to storage too unless they came from there.
     pub(super) async fn apply(
         self: &Rc<Self>,
@@ -134,10 +104,13 @@ impl Part {
         let _lock = self.view_lock.acquire(1).await;
         let view = self.view();
         let pool = &self.options.compute_pool;
-        let is_heavy = view.is_cold || writes.iter().any(|write| write.bytes() > MAX_INLINE_DOCUMENT_BYTES);
-        let resolved_view = view.clone();
+        let reads_storage = view.schema.hides_values() && writes.iter().any(Write::is_patch);
+        let is_heavy = view.is_cold
+            || reads_storage
+            || writes.iter().any(|write| write.bytes() > MAX_INLINE_DOCUMENT_BYTES);
+        let sources = Sources { view: view.clone(), store: self.store.clone(), collection: self.collection };
         let Resolution { outcomes, added, removed_ids, retired } =
-            pool.run_if(is_heavy, async move || resolve(&resolved_view, writes).await).await;
+            pool.run_if(is_heavy, async move || resolve(&sources, writes).await).await;
         if added.is_empty() && retired.is_empty() {
             return Ok(outcomes);
         }
@@ -153,6 +126,7 @@ impl Part {
         if let Some(syncing) = syncing {
             let commit = syncing.await.inspect_err(|error| tracing::error!(%error, "a commit failed"))?;
             self.progress.borrow_mut().advance(&commit);
+            self.note_written(&commit);
         }
 
         self.publish(|view| {
@@ -176,7 +150,11 @@ impl Part {
         let put = |(stamp, document): &(Stamp, Document)| {
             change(
                 document.source.id.clone(),
-                Some(StoredDocument { stamp: *stamp, json: Bytes::clone(&document.source.json) }),
+                Some(StoredDocument {
+                    stamp: *stamp,
+                    epoch: document.epoch(),
+                    json: Bytes::clone(document.whole()),
+                }),
             )
         };
         let mut changes: Vec<_> =

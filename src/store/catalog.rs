@@ -1,14 +1,18 @@
-//! The list of collections, kept in shard 0's database.
+//! The collections and stemming dictionaries, kept in shard 0's database.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 
 use super::error::{StoreError, damaged};
 use super::records::CollectionId;
 use super::shard_store::ShardStore;
-use crate::schema::CollectionDefinition;
+use crate::schema::{Dictionaries, Dictionary, SchemaRecord};
 
 const RECORD_TAG: u8 = b'c';
+const DICTIONARY_TAG: u8 = b'd';
 const NEXT_ID_KEY: &[u8] = b"n";
 
 /// One collection. It is JSON, so later releases can add to it.
@@ -16,13 +20,13 @@ const NEXT_ID_KEY: &[u8] = b"n";
 pub struct CatalogRecord {
     /// What the shards call it.
     pub id: CollectionId,
-    /// What its owner declared.
-    pub definition: CollectionDefinition,
+    /// What its owner declared, and what has been detected.
+    pub schema: SchemaRecord,
     /// Unix seconds.
     pub created_at: u64,
     /// Runs of slots, in order: each one's first slot and its shard.
     pub placement: Vec<(u16, u16)>,
-    /// Set while its data is being removed, so that a crash leaves none behind.
+    /// Set while its data is being removed or copied, so that a crash leaves none behind.
     pub is_dropped: bool,
 }
 
@@ -31,6 +35,8 @@ pub struct CatalogRecord {
 pub struct StoredCatalog {
     /// Oldest first.
     pub records: Vec<CatalogRecord>,
+    /// The stemming dictionaries.
+    pub dictionaries: Dictionaries,
     /// The least id that has never been used.
     pub next_id: CollectionId,
 }
@@ -43,11 +49,18 @@ impl ShardStore {
             records.push(serde_json::from_slice(value).map_err(|error| damaged(&self.path, error))?);
             Ok(true)
         })?;
+        let mut dictionaries = Dictionaries::new();
+        self.scan("default", (&[DICTIONARY_TAG], &[DICTIONARY_TAG + 1]), |key, value| {
+            let dictionary = Dictionary::from_json(Bytes::copy_from_slice(value));
+            let dictionary = dictionary.map_err(|error| damaged(&self.path, error))?;
+            dictionaries.insert(String::from_utf8_lossy(&key[1..]).into_owned(), Arc::new(dictionary));
+            Ok(true)
+        })?;
         let next_id = match self.db.get(NEXT_ID_KEY).map_err(|source| self.failed(source))? {
             Some(value) => serde_json::from_slice(&value).map_err(|error| damaged(&self.path, error))?,
             None => CollectionId(0),
         };
-        Ok(StoredCatalog { records, next_id })
+        Ok(StoredCatalog { records, dictionaries, next_id })
     }
 
     /// Adds or replaces a record, durably.
@@ -62,6 +75,16 @@ impl ShardStore {
             serde_json::to_vec(record).expect("a record has only string keys"),
         );
         batch.put(NEXT_ID_KEY, next_id.0.to_string());
+        self.write_synced(batch)
+    }
+
+    /// Adds or replaces a stemming dictionary, or without `json` removes it, durably.
+    pub fn save_dictionary(&self, id: &str, json: Option<&[u8]>) -> Result<(), StoreError> {
+        let (mut batch, key) = (WriteBatch::default(), [&[DICTIONARY_TAG], id.as_bytes()].concat());
+        match json {
+            Some(json) => batch.put(key, json),
+            None => batch.delete(key),
+        }
         self.write_synced(batch)
     }
 

@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! family     key (numbers big-endian)        value
-//! documents  collection:4 slot:2 id          stamp:8 sequence:8 JSON
+//! documents  collection:4 slot:2 id          stamp:8 sequence:8 epoch:4 JSON
 //! changes    collection:4 commit:8           postcard of Commit
 //! default    "p" collection:4                postcard of Checkpoint
 //! default    "c" collection:4                JSON of CatalogRecord (shard 0 only)
+//! default    "d" id                          JSON of a stemming dictionary (shard 0 only)
 //! default    "n"                             the next collection's number (shard 0 only)
 //! ```
 //!
@@ -21,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use super::segment_file::SegmentFile;
 use crate::index::{SegmentId, Slot};
-use crate::schema::Stamp;
+use crate::schema::{Epoch, Stamp};
 
 /// Names a collection on disk. Never reused, so a dropped collection's keys cannot haunt a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -61,7 +62,9 @@ pub(super) const DOCUMENT_KEY_HEAD: usize = 6;
 pub struct StoredDocument {
     /// When it was first written.
     pub stamp: Stamp,
-    /// Its JSON, id included.
+    /// The epoch of the schema that it was last written under.
+    pub epoch: Epoch,
+    /// Its JSON, with its id and any `store: false` values.
     pub json: Bytes,
 }
 
@@ -70,12 +73,18 @@ impl StoredDocument {
         value.clear();
         value.extend_from_slice(&self.stamp.0.to_be_bytes());
         value.extend_from_slice(&sequence.to_be_bytes());
+        value.extend_from_slice(&self.epoch.0.to_be_bytes());
         value.extend_from_slice(&self.json);
     }
 
     pub(super) fn from_value(value: &[u8]) -> Option<Self> {
         let (stamp, rest) = value.split_first_chunk()?;
-        Some(Self { stamp: Stamp(u64::from_be_bytes(*stamp)), json: Bytes::copy_from_slice(rest.get(8..)?) })
+        let (epoch, json) = rest.get(8..)?.split_first_chunk()?;
+        Some(Self {
+            stamp: Stamp(u64::from_be_bytes(*stamp)),
+            epoch: Epoch(u32::from_be_bytes(*epoch)),
+            json: Bytes::copy_from_slice(json),
+        })
     }
 }
 
@@ -143,6 +152,8 @@ pub struct SavedSegment {
 pub struct Checkpoint {
     /// The writes that `segments` hold.
     pub progress: Progress,
+    /// The index epoch of the schema that they were indexed by.
+    pub index_epoch: Epoch,
     /// The index.
     pub segments: Vec<SavedSegment>,
 }

@@ -21,7 +21,7 @@ const CHECKPOINT_TAG: u8 = b'p';
 /// After a crash RocksDB replays its own log, so this also bounds the start.
 const WRITE_BUFFER_BYTES: usize = 16 << 20;
 const MAX_LOG_BYTES: u64 = 64 << 20;
-/// Searches never read RocksDB, so its cache serves only recovery.
+/// Searches never read RocksDB. Recovery does, and updates of documents with hidden values.
 const BLOCK_CACHE_BYTES: usize = 8 << 20;
 const MAX_OPEN_FILES: i32 = 128;
 
@@ -144,7 +144,7 @@ impl ShardStore {
     pub fn commit(&self, collection: CollectionId, commit: &Commit) -> Result<(), StoreError> {
         let documents = self.family(DOCUMENTS);
         let size = |change: &super::Change| {
-            48 + 2 * change.id.len() + change.document.as_ref().map_or(0, |document| document.json.len())
+            52 + 2 * change.id.len() + change.document.as_ref().map_or(0, |document| document.json.len())
         };
         let mut batch = WriteBatch::with_capacity_bytes(commit.changes.iter().map(size).sum::<usize>() + 64);
         let (mut key, mut value) = (Vec::new(), Vec::new());

@@ -14,14 +14,14 @@ use futures_util::future::join;
 
 use self::lines::{Line, LineSplitter};
 use self::results::{Echo, Results};
-use super::documents::action;
+use super::documents::{action, dirty_values};
 use super::error::ApiError;
 use super::params::Params;
 use super::reply;
 use crate::http::{BodyError, RequestBody, Response};
 use crate::router::{Action, BatchOutcome, CollectionRef, Operation, Router};
 use crate::runtime::{Permit, Priority, Semaphore, channel, pace, spawn};
-use crate::schema::DocumentError;
+use crate::schema::{DirtyValues, DocumentError};
 
 /// How much of one import may be read and not yet committed.
 const MAX_BYTES_IN_FLIGHT: usize = 12 << 20;
@@ -39,6 +39,7 @@ struct Import {
     router: Rc<Router>,
     collection: CollectionRef,
     action: Action,
+    dirty_values: Option<DirtyValues>,
     return_id: bool,
     return_doc: bool,
     results: Rc<Results>,
@@ -58,6 +59,7 @@ pub(super) async fn import(
         router,
         collection,
         action: action(params)?,
+        dirty_values: dirty_values(params)?,
         return_id,
         return_doc,
         results: results.clone(),
@@ -122,7 +124,7 @@ impl Import {
     }
 
     async fn send(&self, lines: Vec<Line>) -> (BatchOutcome, Vec<Echo>) {
-        let (mut batch, mut echoes) = (self.router.batch(&self.collection), Vec::new());
+        let (mut batch, mut echoes) = (self.router.batch(&self.collection, self.dirty_values), Vec::new());
         for line in lines {
             let mut echo = Echo::default();
             match line {

@@ -1,0 +1,338 @@
+//! Reads, checks and stamps documents, and sends each to the shard that owns its id.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use indexmap::IndexMap;
+
+use super::Router;
+use super::catalog::Collection;
+use super::error::RouterError;
+use super::messages::{Reply, Request, ShardRequest};
+use super::owner::CatalogChange;
+use crate::runtime::{Pending, Permit, pace};
+use crate::schema::{
+    DirtyValues, DocumentError, DocumentReader, Field, FieldId, Patch, Reference, Schema, Stamp,
+};
+use crate::shard::{Outcome, ShardError, Write, WriteError};
+
+/// A larger document is parsed on a side thread.
+const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
+/// A document is read again after each round, and a round goes at least one level deeper.
+const MAX_DETECTION_ROUNDS: usize = 80;
+
+/// What to do with a document, depending on whether its id is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Add it, or fail.
+    Create,
+    /// Add it, or replace the one there.
+    Upsert,
+    /// Merge it into the one there, or fail.
+    Update,
+    /// Merge it into the one there, or add it.
+    Emplace,
+}
+
+/// Where a write's outcome will come from.
+enum Line {
+    Refused(Box<WriteError>),
+    /// The place of its shard in the collection's placement.
+    Sent(usize),
+}
+
+/// The keys that some lines give for one reference field.
+struct Referring {
+    reference: Reference,
+    /// Each one's line and key.
+    uses: Vec<(usize, String)>,
+}
+
+/// Writes being gathered for one collection. They are applied in the order that they are added.
+pub struct WriteBatch<'a> {
+    router: &'a Router,
+    collection: &'a Collection,
+    /// The latest. An import outlasts the one that its collection had.
+    schema: Arc<Schema>,
+    dirty_values: Option<DirtyValues>,
+    by_shard: Vec<Vec<Write>>,
+    lines: Vec<Line>,
+    references: IndexMap<String, Referring>,
+    bytes: usize,
+}
+
+/// One document as it was sent.
+#[derive(Clone)]
+struct Input {
+    action: Action,
+    dirty_values: Option<DirtyValues>,
+    stamp: Stamp,
+    json: Bytes,
+    path_id: Option<Box<str>>,
+    /// Whether a patch's own values are to be checked here, even if the schema does not need it.
+    previews: bool,
+}
+
+/// A write, and the keys in it that must name a document, each with its field.
+type Read = (Write, Vec<(FieldId, String)>);
+
+impl Input {
+    fn read(&self, reader: &mut DocumentReader, schema: &Schema) -> Result<Read, DocumentError> {
+        let Self { action, dirty_values, stamp, .. } = *self;
+        let (json, path_id) = (self.json.clone(), self.path_id.as_deref());
+        let default_id = || path_id.map_or_else(|| stamp.0.to_string(), str::to_owned);
+        let check_id = |own: &str| match path_id.filter(|&id| id != own) {
+            Some(id) => Err(DocumentError::DifferentId { body: own.to_owned(), path: id.to_owned() }),
+            None => Ok(()),
+        };
+        if matches!(action, Action::Create | Action::Upsert) {
+            let document = reader.document_with(schema, json, dirty_values, default_id)?;
+            check_id(&document.source.id)?;
+            let keys = document.references(schema);
+            let write = if action == Action::Create { Write::Create } else { Write::Upsert };
+            return Ok((write(stamp, document), keys));
+        }
+        let may_lack_id = action == Action::Emplace || path_id.is_some();
+        let mut patch = reader
+            .patch(json, dirty_values, || may_lack_id.then(default_id).ok_or(DocumentError::MissingId))?;
+        check_id(&patch.id)?;
+        let previews =
+            self.previews || dirty_values.is_some() || schema.is_open() || schema.checks_references();
+        let keys = if previews { reader.preview(schema, &mut patch)? } else { Vec::new() };
+        Ok((if action == Action::Update { Write::Update(patch) } else { Write::Emplace(stamp, patch) }, keys))
+    }
+}
+
+impl<'a> WriteBatch<'a> {
+    /// Adds a document. If the request's path names an id, the document may have no other.
+    /// Returns its id, if it got as far as having one.
+    pub async fn add(&mut self, action: Action, json: Bytes, path_id: Option<&str>) -> Option<&str> {
+        match self.read(self.input(action, json, path_id)).await {
+            Ok(write) => Some(self.push(write)),
+            Err(error) => {
+                self.refuse(error);
+                None
+            }
+        }
+    }
+
+    /// Adds the deletion of a document.
+    pub(super) fn delete(&mut self, id: &str) {
+        self.push(Write::Delete(id.into()));
+    }
+
+    /// Adds a line that has already failed, to keep its place among the outcomes.
+    pub fn refuse(&mut self, error: impl Into<WriteError>) {
+        self.bytes += 64;
+        self.lines.push(Line::Refused(Box::new(error.into())));
+    }
+
+    /// Checks a patch that is meant for many documents, and so has no id.
+    pub(super) async fn shared_patch(mut self, json: Bytes) -> Result<(Arc<Schema>, Patch), WriteError> {
+        // The stamp makes an id that no body can have guessed.
+        let input = Input { previews: true, ..self.input(Action::Emplace, json, None) };
+        let made_up_id = input.stamp.0.to_string();
+        let patch = match self.read(input).await? {
+            Write::Emplace(_, patch) if *patch.id == made_up_id => patch,
+            _ => return Err(WriteError::Refused("An update by filter cannot set `id`.".to_owned())),
+        };
+        self.broken_references().await.into_values().next().map_or(Ok((self.schema, patch)), Err)
+    }
+
+    fn input(&self, action: Action, json: Bytes, path_id: Option<&str>) -> Input {
+        let (stamp, path_id) = (self.router.clock.next(&self.router.node.time), path_id.map(Box::from));
+        Input { action, dirty_values: self.dirty_values, stamp, json, path_id, previews: false }
+    }
+
+    /// Reads the next line. Fields that it brings are durable, and on every core, before it goes on.
+    async fn read(&mut self, input: Input) -> Result<Write, WriteError> {
+        let (router, mut rounds) = (self.router, 0..MAX_DETECTION_ROUNDS);
+        loop {
+            let read = if input.json.len() <= MAX_INLINE_PARSE_BYTES {
+                input.read(&mut router.reader.borrow_mut(), &self.schema)
+            } else {
+                let (input, schema) = (input.clone(), self.schema.clone());
+                let read = move || input.read(&mut DocumentReader::default(), &schema);
+                router.node.shard_options.compute_pool.run(read).await
+            };
+            match read {
+                Ok((write, keys)) => {
+                    for (field, key) in keys {
+                        self.note_reference(field, key);
+                    }
+                    return Ok(write);
+                }
+                Err(DocumentError::NewFields(detections)) if rounds.next().is_some() => {
+                    let detecting = router.ask_owner(CatalogChange::Detect(self.collection.id, *detections));
+                    self.schema = Box::pin(detecting).await?.schema.clone();
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn note_reference(&mut self, field: FieldId, key: String) {
+        let Field { name, reference: Some(reference), .. } = self.schema.field(field) else { return };
+        if !self.references.contains_key(name) {
+            self.references
+                .insert(name.clone(), Referring { reference: reference.clone(), uses: Vec::new() });
+        }
+        self.references[name].uses.push((self.lines.len(), key));
+    }
+
+    fn push(&mut self, write: Write) -> &str {
+        let shard = self.collection.placement.locate(write.id());
+        self.bytes += write.bytes();
+        self.lines.push(Line::Sent(shard));
+        self.by_shard[shard].push_mut(write).id()
+    }
+
+    /// Each line that is to be sent, with its write.
+    fn sent(&self) -> impl Iterator<Item = (usize, &Write)> {
+        let mut by_shard: Vec<_> = self.by_shard.iter().map(|writes| writes.iter()).collect();
+        self.lines.iter().enumerate().filter_map(move |(at, line)| match line {
+            Line::Sent(shard) => Some((at, by_shard[*shard].next()?)),
+            Line::Refused(_) => None,
+        })
+    }
+
+    /// The lines that refer to a document that does not exist. Each field takes one look-up.
+    async fn broken_references(&mut self) -> HashMap<usize, WriteError> {
+        let (router, mut broken) = (self.router, HashMap::default());
+        let mut references = std::mem::take(&mut self.references);
+        // A line that fails for another collection's sake cannot be the target of a later one.
+        references.sort_by_cached_key(|_, referring| referring.reference.collection == self.schema.name());
+        for (field, Referring { reference, uses }) in references {
+            let is_own = reference.collection == self.schema.name();
+            let look_up = async {
+                if is_own {
+                    // Returns once the batches before this one have been applied.
+                    router
+                        .fan_out(self.collection, |_| ShardRequest::Write(self.schema.clone(), Vec::new()))
+                        .await?;
+                }
+                router.missing_targets(&reference, uses.iter().map(|(_, key)| key.clone()).collect()).await
+            };
+            let mut missing = look_up.await.map_err(WriteError::from);
+            let mut earlier = self.sent().take_while(|_| is_own).peekable();
+            for (line, key) in &uses {
+                let missing = match &mut missing {
+                    Ok(missing) => missing,
+                    Err(WriteError::Shard(error)) => {
+                        broken.insert(*line, error.clone().into());
+                        continue;
+                    }
+                    Err(error) => {
+                        broken.insert(*line, WriteError::Refused(error.to_string()));
+                        continue;
+                    }
+                };
+                while let Some((at, write)) = earlier.next_if(|(at, _)| at <= line) {
+                    let held = write.keys(&mut router.reader.borrow_mut(), &reference.field);
+                    held.iter()
+                        .filter(|_| !broken.contains_key(&at))
+                        .for_each(|key| _ = missing.keys.remove(key));
+                }
+                if missing.keys.contains(key) {
+                    broken.insert(*line, WriteError::Refused(missing.explain(&field, &reference, key)));
+                }
+                pace().await;
+            }
+        }
+        broken
+    }
+
+    async fn refuse_broken_references(&mut self) {
+        let mut broken = self.broken_references().await;
+        let mut sent: Vec<_> =
+            self.by_shard.iter_mut().map(|writes| std::mem::take(writes).into_iter()).collect();
+        for (at, line) in self.lines.iter_mut().enumerate() {
+            let Line::Sent(shard) = *line else { continue };
+            match (sent[shard].next(), broken.remove(&at)) {
+                (_, Some(error)) => *line = Line::Refused(Box::new(error)),
+                (write, None) => self.by_shard[shard].extend(write),
+            }
+        }
+    }
+
+    /// Waits for room and sends the writes. Once this returns, a later batch cannot overtake them.
+    pub async fn submit(mut self) -> BatchOutcome {
+        if !self.references.is_empty() {
+            Box::pin(self.refuse_broken_references()).await;
+        }
+        let room = self.router.write_room.acquire(self.bytes).await;
+        let mut pending = Vec::with_capacity(self.by_shard.len());
+        for (&shard, writes) in self.collection.placement.shards().iter().zip(self.by_shard) {
+            let request = (!writes.is_empty()).then(|| ShardRequest::Write(self.schema.clone(), writes));
+            pending.push(match request {
+                None => None,
+                Some(request) => Some(self.router.send(shard, self.collection, request).await),
+            });
+        }
+        BatchOutcome { lines: self.lines, pending, _room: room }
+    }
+
+    /// Submits a batch of one write, and waits for its outcome.
+    pub async fn sole_outcome(self) -> Outcome {
+        self.submit().await.wait().await.next().expect("a batch gives one outcome for each write")
+    }
+}
+
+impl From<RouterError> for WriteError {
+    fn from(error: RouterError) -> Self {
+        match error {
+            RouterError::Shard(error) => error.into(),
+            RouterError::NoAnswer => ShardError::Stopping.into(),
+            other => Self::Refused(other.to_string()),
+        }
+    }
+}
+
+/// A batch on its way. It is applied even if this is dropped.
+pub struct BatchOutcome {
+    lines: Vec<Line>,
+    pending: Vec<Option<Pending<Request, Reply>>>,
+    _room: Permit,
+}
+
+impl BatchOutcome {
+    /// One outcome for each write, in order. Those that succeeded are synced and searchable.
+    pub async fn wait(self) -> impl Iterator<Item = Outcome> {
+        let mut by_shard = Vec::with_capacity(self.pending.len());
+        for pending in self.pending {
+            by_shard.push(match futures_util::future::OptionFuture::from(pending).await.flatten() {
+                Some(Reply::Written(outcomes)) => Ok(outcomes.into_iter()),
+                Some(Reply::Failed(RouterError::Shard(error))) => Err(error),
+                _ => Err(ShardError::Stopping),
+            });
+        }
+        self.lines.into_iter().map(move |line| match line {
+            Line::Refused(error) => Err(error),
+            Line::Sent(shard) => match &mut by_shard[shard] {
+                Ok(outcomes) => outcomes.next().expect("a shard gives one outcome for each write"),
+                Err(error) => Err(Box::new(error.clone().into())),
+            },
+        })
+    }
+}
+
+impl Router {
+    /// Starts an empty batch. Without `dirty_values`, the schema's default applies.
+    pub fn batch<'a>(
+        &'a self,
+        collection: &'a Collection,
+        dirty_values: Option<DirtyValues>,
+    ) -> WriteBatch<'a> {
+        WriteBatch {
+            router: self,
+            collection,
+            schema: self.latest(collection).as_deref().unwrap_or(collection).schema.clone(),
+            dirty_values,
+            by_shard: collection.placement.shards().iter().map(|_| Vec::new()).collect(),
+            lines: Vec::new(),
+            references: IndexMap::new(),
+            bytes: 0,
+        }
+    }
+}
