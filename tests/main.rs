@@ -1,5 +1,6 @@
 //! Tests of the whole product. They are one binary, since each binary links RocksDB.
 
+mod alter;
 mod collections;
 mod documents;
 mod durability;
@@ -10,6 +11,10 @@ mod http;
 mod import;
 mod layers;
 mod model;
+mod references;
+mod schemas;
 mod search;
 mod startup;
 mod support;
+mod updates;
+mod values;

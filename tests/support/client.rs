@@ -106,6 +106,31 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn patch(&self, path: &str, body: Value) -> Reply {
+        self.send("PATCH", path, body.to_string())
+    }
+
+    /// A collection's fields, each as `name:type`, joined by spaces.
+    #[track_caller]
+    pub fn field_types(&self, collection: &str) -> String {
+        let description = self.get(&format!("/collections/{collection}")).json(200);
+        let typed = |field: &Value| ["name", "type"].map(|key| field[key].as_str().unwrap()).join(":");
+        Vec::from_iter(description["fields"].as_array().unwrap().iter().map(typed)).join(" ")
+    }
+
+    /// The ids of the documents of `c` that pass a filter.
+    #[track_caller]
+    pub fn filtered(&self, filter_by: &str) -> String {
+        self.matching(&[("filter_by", filter_by)])
+    }
+
+    /// The ids of the documents of `c` whose field holds these words.
+    #[track_caller]
+    pub fn words(&self, field: &str, q: &str) -> String {
+        self.matching(&[("q", q), ("query_by", field), ("ranking", "bm25")])
+    }
+
+    #[track_caller]
     pub fn create(&self, schema: Value) -> Value {
         self.post("/collections", schema).json(201)
     }

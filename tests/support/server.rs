@@ -130,6 +130,18 @@ impl Server {
         *self = Self::start_in(self.folder.clone(), flags);
     }
 
+    /// Runs `check` now, after a kill, and after the index has been rebuilt from the documents.
+    pub fn in_every_state(&mut self, check: impl Fn(&Self)) {
+        check(self);
+        self.kill();
+        self.resume(&["--cores", "2"]);
+        check(self);
+        self.stop();
+        self.files("segment").into_iter().for_each(|file| std::fs::remove_file(file).unwrap());
+        self.resume(&["--cores", "2"]);
+        check(self);
+    }
+
     /// Waits until merges and checkpoints are over.
     pub fn settle(&self) {
         wait_until("merges to end", || self.get("/stats").json(200)["settled"] == true);
