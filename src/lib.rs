@@ -22,6 +22,7 @@ pub mod schema;
 pub mod text;
 
 pub mod budget;
+mod ranges;
 pub mod simd;
 
 #[cfg(test)]

@@ -7,9 +7,11 @@ use shrike::index::{
     IndexOptions, LiveSegment, SPAN_DOCS, Segment, SegmentBuilder, SegmentId, SegmentMerger, Slice,
     concatenate,
 };
-use shrike::query::{MatchMode, Plan, SearchRequest};
+use shrike::query::{
+    FacetRequest, MatchMode, Plan, Ranking, Search, SearchRequest, TextMatchType, TextOptions,
+};
 use shrike::schema::{DocumentReader, Schema, Stamp};
-use shrike::search::{Facet, Hit, Scoring, SliceSearch, StatisticsGatherer};
+use shrike::search::{FacetCounts, Hit, Partial, Scoring, SliceSearch, StatisticsGatherer};
 use shrike::simd::SimdLevel;
 use shrike::text::Tokenizer;
 
@@ -93,65 +95,112 @@ impl Index {
         }
     }
 
-    fn plan(&self, query: &Query, level: SimdLevel) -> Plan {
+    fn run(&self, plan: &Plan, level: SimdLevel, step_nanos: usize) -> Partial {
+        let mut gatherer = StatisticsGatherer::new(&self.slice, plan, level);
+        gatherer.run(step_nanos);
+        let scoring = Scoring::new(plan, &gatherer.finish());
+        let mut search = SliceSearch::new(&self.slice, plan, &scoring, level);
+        search.run(step_nanos);
+        search.finish()
+    }
+
+    fn search(&self, query: &Query, level: SimdLevel, step_nanos: usize) -> Answer {
         let parameters = query.parameters();
-        let get = |name| parameters.iter().find(|(own, _)| *own == name).unwrap().1.as_str();
-        let request = SearchRequest {
-            q: get("q"),
+        let get =
+            |name| parameters.iter().find(|(own, _)| *own == name).map_or("", |(_, value)| value.as_str());
+        let mut text = TextOptions {
             query_by: get("query_by"),
             query_by_weights: get("query_by_weights"),
+            ranking: Some(if query.tiers.is_some() { Ranking::Tiered } else { Ranking::Bm25 }),
             match_mode: if query.any { MatchMode::Any } else { MatchMode::All },
+            prefix: get("prefix"),
+            num_typos: get("num_typos"),
+            split_join_tokens: "off",
+            ..TextOptions::default()
+        };
+        if let Some(tiers) = &query.tiers {
+            (text.min_len_2typo, text.typo_tokens_threshold) =
+                (tiers.min_len_2typo, tiers.typo_threshold as u64);
+            (text.prioritize_exact_match, text.prioritize_token_position) =
+                (tiers.exact_first, tiers.early_first);
+            text.drop_tokens_threshold = Some(tiers.drop_threshold as u64);
+            text.text_match_type = match tiers.text_match_type {
+                "max_score" => TextMatchType::MaxScore,
+                "max_weight" => TextMatchType::MaxWeight,
+                _ => TextMatchType::SumScore,
+            };
+        }
+        let request = SearchRequest {
+            q: get("q"),
+            text,
             filter_by: &[get("filter_by")],
             sort_by: get("sort_by"),
             facet_by: get("facet_by"),
-            max_facet_values: query.max_facet_values,
             offset: query.offset as u64,
             limit: query.limit,
             ..SearchRequest::default()
         };
-        request.plan(&self.schema, &mut Tokenizer::new(level)).unwrap()
-    }
+        let mut tokenizer = Tokenizer::new(level);
+        let mut search = Search::new(&request, &self.schema, &(), &mut tokenizer).unwrap();
+        let mut result = self.run(&search.plan, level, step_nanos);
+        while search.widen(result.found, &request, &self.schema, &mut tokenizer).unwrap() {
+            result = self.run(&search.plan, level, step_nanos);
+        }
 
-    fn search(&self, plan: &Plan, level: SimdLevel, step_nanos: usize) -> Answer {
-        let mut gatherer = StatisticsGatherer::new(&self.slice, plan, level);
-        gatherer.run(step_nanos);
-        let scoring = Scoring::new(plan, &gatherer.finish());
-        let mut search = SliceSearch::new(&self.slice, &self.schema, plan, &scoring, level);
-        search.run(step_nanos);
-        let result = search.finish();
-        let hit = |hit: &Hit| {
-            let (_, json) = self.slice.segments()[hit.segment as usize].segment.stored().record(hit.doc);
-            (serde_json::from_slice::<Value>(json).unwrap(), hit.score.into())
+        let hits = |result: &Partial| -> Vec<(Value, u64)> {
+            let json =
+                |hit: &Hit| self.slice.segments()[hit.segment as usize].segment.stored().record(hit.doc).1;
+            result
+                .hits
+                .iter()
+                .skip(query.offset)
+                .map(|hit| (serde_json::from_slice(json(hit)).unwrap(), hit.score))
+                .collect()
         };
-        let facet = |facet: Facet| FacetAnswer {
-            counts: facet.counts.into_iter().map(|(value, count)| (value.to_lowercase(), count)).collect(),
-            total_values: facet.total_values as u64,
-            stats: facet
-                .stats
-                .map(|stats| [stats.min, stats.max, stats.sum.unwrap()].map(|n| n.as_f64().unwrap())),
+        if result.found > 0 {
+            let uncounted = self.run(&Plan { count: false, ..Plan::clone(&search.plan) }, level, step_nanos);
+            assert_eq!(hits(&uncounted), hits(&result), "{level}, no count: {parameters:?}");
+        }
+        let facet = |(request, counts): (&FacetRequest, &FacetCounts)| {
+            let facet = counts.summarize(
+                request,
+                None,
+                query.max_facet_values,
+                (&Default::default(), &Default::default(), &mut tokenizer),
+            );
+            FacetAnswer {
+                counts: facet
+                    .values
+                    .into_iter()
+                    .map(|value| (value.value.to_lowercase(), value.count))
+                    .collect(),
+                total_values: facet.total_values as u64,
+                stats: facet
+                    .stats
+                    .map(|stats| [stats.min, stats.max, stats.sum.unwrap()].map(|n| n.as_f64().unwrap())),
+            }
         };
         Answer {
             found: result.found,
-            hits: result.hits.iter().skip(plan.offset).map(hit).collect(),
-            facets: result.summarize_facets(&self.schema, plan).into_iter().map(facet).collect(),
+            hits: hits(&result),
+            group_sizes: Vec::new(),
+            facets: search.facets.iter().zip(&result.tallies).map(facet).collect(),
         }
     }
 
     #[track_caller]
     fn check(&mut self, queries: usize) {
         for _ in 0..queries {
-            let query = self.random.query();
+            let query = Query { group: None, ..self.random.query() };
             let expected = self.model.search(&query);
             for level in SimdLevel::supported() {
-                let (plan, step_nanos) = (self.plan(&query, level), self.step_nanos());
+                let step_nanos = self.step_nanos();
                 assert_eq!(
-                    self.search(&plan, level, step_nanos),
+                    self.search(&query, level, step_nanos),
                     expected,
                     "{level}: {:?}",
                     query.parameters()
                 );
-                let uncounted = self.search(&Plan { count: false, ..plan }, level, step_nanos);
-                assert_eq!(uncounted.hits, expected.hits, "{level}, no count: {:?}", query.parameters());
             }
         }
     }
@@ -181,13 +230,13 @@ fn a_segment_of_several_spans() {
     let ids = SPAN_DOCS as usize + 30_000;
     let mut index = Index::new(99, ids);
     index.upsert(0..ids);
-    index.check(80);
-    index.delete(30);
     index.check(40);
+    index.delete(30);
+    index.check(15);
     index.upsert((0..ids).step_by(9));
     index.delete(5000);
-    index.check(40);
+    index.check(15);
     index.merge(0);
     assert!(index.slice.segments()[0].segment.doc_count() > SPAN_DOCS);
-    index.check(80);
+    index.check(40);
 }

@@ -6,10 +6,30 @@ use shrike::simd::SimdLevel;
 use crate::model::{Answer, FacetAnswer, Filter, Generator, Model, Query, schema};
 use crate::support::{Client, Server, encode};
 
-fn ask(client: &Client, query: &Query) -> Answer {
+fn send(client: &Client, query: &Query, cursor: &str) -> Value {
     let parameters = query.parameters();
-    let parameters: Vec<_> = parameters.iter().map(|(name, value)| (*name, value.as_str())).collect();
-    let reply = client.get(&format!("/collections/c/documents/search?{}", encode(&parameters))).json(200);
+    let parameters: Vec<_> =
+        parameters.iter().map(|(name, value)| (*name, value.as_str())).chain([("cursor", cursor)]).collect();
+    client.get(&format!("/collections/c/documents/search?{}", encode(&parameters))).json(200)
+}
+
+fn hit(hit: &Value) -> (Value, u64) {
+    (hit["document"].clone(), hit["text_match"].as_u64().unwrap_or(0))
+}
+
+/// The query's page, two hits at a time.
+fn walk_by_cursor(client: &Client, query: &Query) -> Vec<(Value, u64)> {
+    let (mut hits, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(after) = cursor.filter(|_| hits.len() < query.limit) {
+        let reply = send(client, &Query { limit: 2, ..query.clone() }, &after);
+        hits.extend(reply["hits"].as_array().unwrap().iter().map(hit));
+        cursor = reply["next_cursor"].as_str().map(str::to_owned);
+    }
+    hits
+}
+
+fn ask(client: &Client, query: &Query) -> Answer {
+    let reply = send(client, query, "");
     let list = |value: &Value| value.as_array().unwrap().clone();
     let count =
         |entry: &Value| (entry["value"].as_str().unwrap().to_lowercase(), entry["count"].as_u64().unwrap());
@@ -20,10 +40,17 @@ fn ask(client: &Client, query: &Query) -> Answer {
             .get("min")
             .map(|_| ["min", "max", "sum"].map(|key| facet["stats"][key].as_f64().unwrap())),
     };
-    let hit = |hit: &Value| (hit["document"].clone(), hit["text_match"].as_u64().unwrap_or(0));
+
+    let groups = reply.get("grouped_hits").map(list).unwrap_or_default();
     Answer {
         found: reply["found"].as_u64().unwrap(),
-        hits: list(&reply["hits"]).iter().map(hit).collect(),
+        hits: groups
+            .iter()
+            .chain(reply.get("hits").map(|_| &reply))
+            .flat_map(|holder| list(&holder["hits"]))
+            .map(|found| hit(&found))
+            .collect(),
+        group_sizes: groups.iter().map(|group| group["found"].as_u64().unwrap()).collect(),
         facets: list(&reply["facet_counts"]).iter().map(facet).collect(),
     }
 }
@@ -92,6 +119,14 @@ fn check(shards: usize) {
         for _ in 0..25 {
             let query = random.query();
             let expected = model.search(&query);
+            if query.group.is_none() && query.offset == 0 && query.limit == 10 {
+                assert_eq!(
+                    walk_by_cursor(&client, &query),
+                    expected.hits,
+                    "round {round}: {:?}",
+                    query.parameters()
+                );
+            }
             // The first counts the words' statistics, and the second finds them cached.
             for _ in 0..2 {
                 assert_eq!(ask(&client, &query), expected, "round {round}: {:?}", query.parameters());

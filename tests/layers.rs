@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 /// Each part of `src/`, and the others that it may name.
 const ALLOWED: &[(&str, &[&str])] = &[
     ("cli", &["api", "access", "http", "router", "runtime", "store", "simd"]),
-    ("api", &["access", "http", "router", "runtime", "query", "schema"]),
+    ("api", &["access", "http", "router", "runtime", "query", "schema", "text", "simd"]),
     ("http", &["runtime"]),
     ("router", &["shard", "runtime", "store", "search", "query", "index", "schema", "text", "simd"]),
     ("shard", &["runtime", "store", "search", "query", "index", "schema", "budget"]),
     ("runtime", &["budget"]),
     ("store", &["index", "schema"]),
-    ("search", &["query", "index", "schema", "text", "budget", "simd"]),
+    ("search", &["query", "index", "schema", "text", "budget", "ranges", "simd"]),
     ("access", &[]),
     ("query", &["schema", "text"]),
-    ("index", &["schema", "text", "budget", "simd"]),
+    ("index", &["schema", "text", "budget", "ranges", "simd"]),
     ("schema", &["text"]),
     ("text", &["simd"]),
 ];

@@ -10,7 +10,6 @@ mod params;
 mod reply;
 mod routes;
 mod search;
-mod search_params;
 mod stats;
 mod stemming;
 
@@ -54,7 +53,7 @@ impl Api {
                 ));
             }
         }
-        let response = route.run(&self.router, params, body).await;
+        let response = route.run(self, params, body).await;
         if let Some(operation) = route.timed_as() {
             self.router.metrics().record(operation, started.elapsed());
         }

@@ -31,7 +31,7 @@ fn decode(text: &str) -> Option<Cow<'_, str>> {
 }
 
 /// Names and values, in order of priority. Unknown names are ignored.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Params<'a> {
     pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
 }
@@ -52,7 +52,12 @@ impl<'a> Params<'a> {
 
     /// Adds the members of a JSON object, behind those of the query string.
     pub async fn add_body(&mut self, body: RequestBody) -> Result<(), ApiError> {
-        for (name, value) in json_body::<Map<String, Value>>(body).await? {
+        self.add_members(json_body(body).await?)
+    }
+
+    /// The same, for an object that has been read.
+    pub fn add_members(&mut self, members: Map<String, Value>) -> Result<(), ApiError> {
+        for (name, value) in members {
             let text = match value {
                 Value::String(text) => text,
                 Value::Number(_) | Value::Bool(_) => value.to_string(),

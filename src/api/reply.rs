@@ -34,9 +34,35 @@ pub(super) trait JsonText {
     fn push_raw(&mut self, text: &str) -> &mut Self;
     /// Appends a value, escaped as need be.
     fn push_json(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self;
+    /// Appends an array, with `write` appending each element.
+    fn push_list<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        write: impl FnMut(&mut Self, T),
+    ) -> &mut Self;
+    /// Appends the next key of an open object, with its colon.
+    fn push_key(&mut self, key: &str) -> &mut Self;
 }
 
 impl JsonText for Vec<u8> {
+    #[inline]
+    fn push_list<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T),
+    ) -> &mut Self {
+        self.push(b'[');
+        for (at, item) in items.into_iter().enumerate() {
+            write(self.push_raw(if at == 0 { "" } else { "," }), item);
+        }
+        self.push_raw("]")
+    }
+
+    #[inline]
+    fn push_key(&mut self, key: &str) -> &mut Self {
+        self.push_raw(if self.last() == Some(&b'{') { "" } else { "," }).push_json(key).push_raw(":")
+    }
+
     #[inline]
     fn push_raw(&mut self, text: &str) -> &mut Self {
         self.extend_from_slice(text.as_bytes());

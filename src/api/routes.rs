@@ -1,15 +1,14 @@
 //! The route table.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use smallvec::SmallVec;
 
 use super::error::ApiError;
 use super::params::Params;
-use super::{collections, documents, export, import, search, stats, stemming};
+use super::{Api, collections, documents, export, import, search, stats, stemming};
 use crate::http::{Method, RequestBody, Response, StatusCode};
-use crate::router::{Action, Operation, Router};
+use crate::router::{Action, Operation};
 
 type Segments<'a> = SmallVec<[Cow<'a, str>; 4]>;
 
@@ -25,6 +24,7 @@ pub(super) fn split_path(path: &str) -> Result<Segments<'_>, ApiError> {
 pub(super) enum Route<'a> {
     Health,
     Stats,
+    MultiSearch,
     ListCollections,
     CreateCollection,
     SchemaChanges,
@@ -70,7 +70,7 @@ impl<'a> Route<'a> {
             ("DELETE", ["stemming", "dictionaries", id]) => Self::DeleteDictionary(id),
             ("GET", ["collections"]) => Self::ListCollections,
             ("POST", ["collections"]) => Self::CreateCollection,
-            ("POST", ["multi_search"]) => return Err(ApiError::unsupported("`/multi_search`")),
+            ("POST", ["multi_search"]) => Self::MultiSearch,
             (method, ["collections", name, rest @ ..]) => Self::Collection(
                 name,
                 match (method, rest) {
@@ -100,7 +100,7 @@ impl<'a> Route<'a> {
         use CollectionRoute::*;
         Some(match self {
             Self::Collection(_, Import) => return None,
-            Self::Collection(_, Search { .. }) => Operation::Search,
+            Self::MultiSearch | Self::Collection(_, Search { .. }) => Operation::Search,
             Self::Collection(_, Export | ListDocuments | GetDocument(_)) => Operation::Read,
             Self::Collection(
                 _,
@@ -110,30 +110,28 @@ impl<'a> Route<'a> {
         })
     }
 
-    pub async fn run(
-        self,
-        router: &Rc<Router>,
-        params: Params<'_>,
-        body: RequestBody,
-    ) -> Result<Response, ApiError> {
+    pub async fn run(self, api: &Api, params: Params<'_>, body: RequestBody) -> Result<Response, ApiError> {
+        let router = &api.router;
         match self {
             Self::Collection(name, CollectionRoute::Search { has_body: false }) => {
                 search::search(router, &*router.collection(name)?, &params).await
             }
             // Boxed, so that a search does not carry room for the state of every other route.
-            _ => Box::pin(self.run_other(router, params, body)).await,
+            _ => Box::pin(self.run_other(api, params, body)).await,
         }
     }
 
     async fn run_other(
         self,
-        router: &Rc<Router>,
+        api: &Api,
         mut params: Params<'_>,
         body: RequestBody,
     ) -> Result<Response, ApiError> {
         use CollectionRoute::*;
+        let router = &api.router;
         let (collection, route) = match self {
             Self::Health => return Ok(stats::health(router)),
+            Self::MultiSearch => return search::multi_search(router, &api.key, &params, body).await,
             Self::Stats => return stats::stats(router).await,
             Self::SchemaChanges => return collections::changes(router).await,
             Self::ListDictionaries => return Ok(stemming::list(router)),

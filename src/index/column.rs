@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::doc_set::{DocOrdinal, DocSet, has_bit, nonzero_words, set_bit};
 use super::output::{Array, Output, Section};
 use super::table::{Table, TableSections, TableWriter};
+use crate::ranges::coalesce;
 use crate::schema::Element;
 use crate::schema::value::string_key;
 use crate::simd::{SimdLevel, with_simd};
@@ -240,14 +241,12 @@ impl Column {
     }
 
     /// The ordinals of the values within any of `ranges`, unless there are none.
-    pub fn ordinals_in<'r>(
-        &self,
-        ranges: impl Iterator<Item = (Bound<&'r [u8]>, Bound<&'r [u8]>)>,
-    ) -> Option<OrdinalSet> {
-        let after = |bound: &[u8], equal_too: bool| {
+    pub fn ordinals_in<B: AsRef<[u8]>>(&self, ranges: &[(Bound<B>, Bound<B>)]) -> Option<OrdinalSet> {
+        let after = |bound: &B, equal_too: bool| {
+            let bound = bound.as_ref();
             self.values.partition_point(|value| value < bound || (equal_too && value == bound)) as u32 + 1
         };
-        let ordinals = |(lower, upper)| {
+        let ordinals = |(lower, upper): &(Bound<B>, Bound<B>)| {
             let start = match lower {
                 Bound::Included(value) => after(value, false),
                 Bound::Excluded(value) => after(value, true),
@@ -259,13 +258,10 @@ impl Column {
                 Bound::Unbounded => self.value_count() + 1,
             }
         };
-        let mut ranges: Vec<Range<u32>> = ranges.map(ordinals).filter(|range| !range.is_empty()).collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
-            kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-            touches
-        });
+        let mut ranges: Vec<Range<u32>> =
+            ranges.iter().map(ordinals).filter(|range| !range.is_empty()).collect();
+        let kept = coalesce(&mut ranges);
+        ranges.truncate(kept);
         if ranges.len() <= 1 {
             return ranges.pop().map(OrdinalSet::Range);
         }

@@ -38,6 +38,12 @@ impl Span {
         (start < doc_count).then(|| Self { start, end: doc_count.min(start + SPAN_DOCS) })
     }
 
+    /// The span that holds `doc` in a segment of `doc_count` documents.
+    pub fn holding(doc: DocOrdinal, doc_count: u32) -> Self {
+        let start = doc.0 / SPAN_DOCS * SPAN_DOCS;
+        Self { start, end: doc_count.min(start + SPAN_DOCS) }
+    }
+
     /// Its words within a bitset over the whole segment.
     #[inline]
     pub fn words(self) -> std::ops::Range<usize> {
@@ -96,6 +102,11 @@ impl DocSet {
         (self.span, self.is_bits) = (span, false);
         self.docs.clear();
         &mut self.docs
+    }
+
+    /// Empties the set.
+    pub fn clear(&mut self) {
+        self.start_list(self.span);
     }
 
     /// Empties the set and returns the bits to set.

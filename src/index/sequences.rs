@@ -145,12 +145,12 @@ impl Sequences {
     }
 
     /// Reads the start of each document's codes. The loads are independent, so their misses overlap.
-    pub fn touch(&self, docs: &[DocOrdinal]) {
-        let first_lines = |doc: &DocOrdinal| {
+    pub fn touch(&self, docs: impl Iterator<Item = DocOrdinal>) {
+        let first_lines = |doc: DocOrdinal| {
             let start = self.starts[doc.index()] as usize;
             self.packed[start] | self.packed[start + 63]
         };
-        std::hint::black_box(docs.iter().fold(0, |seen, doc| seen | first_lines(doc)));
+        std::hint::black_box(docs.fold(0, |seen, doc| seen | first_lines(doc)));
     }
 
     /// Calls `visit` with what a document holds, in order. `codes` is scratch space.

@@ -1,14 +1,30 @@
 //! Turns what a client asks for into one logical plan. Knows schemas, and nothing of segments.
 
+mod aggregations;
+mod condition;
 mod error;
+mod facets;
 mod filter;
-mod filter_syntax;
+mod formula;
+mod join;
+mod lists;
+mod names;
 mod plan;
 mod request;
+mod search;
 mod sort;
 mod text;
 
+pub use aggregations::{Aggregate, Aggregation};
+pub use condition::{Condition, SameElement, ValueRange, Words};
 pub use error::QueryError;
+pub use facets::{FacetOrder, FacetRange, FacetRequest};
 pub use filter::parse_filters;
-pub use plan::{Clause, Condition, Plan, SortKey, SortSource, ValueRange, Words};
-pub use request::{MAX_HITS, MatchMode, SearchRequest};
+pub use formula::Formula;
+pub use join::{Join, Key, Link, Nesting, Related, Selected};
+pub use names::{Catalog, Names};
+pub use plan::{Clause, Grouping, Plan};
+pub use request::{MAX_HITS, MatchMode, Ranking, SearchRequest, TextMatchType, TextOptions};
+pub use search::Search;
+pub use sort::{Buckets, Distance, JoinedOrder, SortKey, SortSource};
+pub use text::{QueryWord, Reading, Relaxation, TextQuery, TierOptions, Tiered};

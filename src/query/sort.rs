@@ -1,64 +1,315 @@
 //! Parses `sort_by` and adds the keys that it implies.
 
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::condition::Condition;
 use super::error::QueryError;
-use super::plan::{SortKey, SortSource};
-use crate::schema::Schema;
+use super::filter::{geo, parse_filters};
+use super::formula::{Formula, greater};
+use super::join::Link;
+use super::lists::{bracketed, call, directed, finite, list, option};
+use super::names::Names;
+use crate::schema::geo::Point;
+use crate::schema::{Field, FieldId, Scalar};
+use crate::text::Tokenizer;
+
+const MAX_RULES: usize = 100;
+
+/// How far a field's nearest point is from a place, in whole metres.
+#[derive(Clone, Debug)]
+pub struct Distance {
+    /// A geopoint, or an array of them.
+    pub field: FieldId,
+    /// The place.
+    pub from: Point,
+    /// Distances under this tie.
+    pub exclude_meters: u64,
+    /// Distances are rounded up to a multiple of this, which is at least 1.
+    pub precision_meters: u64,
+}
+
+/// A field of the related documents.
+#[derive(Clone, Debug)]
+pub struct JoinedOrder {
+    /// Which are related.
+    pub link: Link,
+    /// Their field.
+    pub field: Field,
+    /// For each key, the place from 1 of its best value among all the values. The router fills it in.
+    pub places: Arc<HashMap<Box<str>, u64>>,
+}
+
+/// What a sort key reads.
+#[derive(Clone, Debug)]
+pub enum SortSource {
+    /// The text score.
+    Score,
+    /// A field with one value.
+    Field(FieldId, Scalar),
+    /// When the document was first written.
+    Stamp,
+    /// A distance.
+    Distance(Box<Distance>),
+    /// The number beside the first condition that the document meets, or 0.
+    Rules(Vec<(Condition, i32)>),
+    /// A number worked out from others.
+    Formula(Box<Formula>),
+    /// A shuffle, by this seed.
+    Random(u64),
+    /// The number of matches in the document's group.
+    GroupSize,
+    /// A value in another collection.
+    Joined(Box<JoinedOrder>),
+}
+
+/// One key of the order.
+#[derive(Clone, Debug)]
+pub struct SortKey {
+    /// What is compared.
+    pub source: SortSource,
+    /// Whether greater comes first.
+    pub descending: bool,
+    /// Whether documents without a value come first. Otherwise they are last, in both directions.
+    pub missing_first: bool,
+}
+
+impl SortKey {
+    /// The most keys in an order, the implied ones included.
+    pub const MAX: usize = 3;
+
+    fn descending(source: SortSource) -> Self {
+        Self { source, descending: true, missing_first: false }
+    }
+
+    /// Whether it is the text score itself.
+    pub fn is_score(&self) -> bool {
+        matches!(self.source, SortSource::Score)
+    }
+
+    /// Whether it is a formula with the text score in it.
+    pub fn computes_with_score(&self) -> bool {
+        matches!(&self.source, SortSource::Formula(formula) if formula.reads_score())
+    }
+}
+
+/// Cuts the best hits into blocks whose scores tie, so that the next key can reorder them.
+#[derive(Clone, Copy, Debug)]
+pub enum Buckets {
+    /// This many blocks.
+    Count(usize),
+    /// Blocks of this many hits.
+    Size(usize),
+}
+
+impl Buckets {
+    /// The hits that are cut into blocks.
+    pub const HITS: usize = 250;
+
+    /// The size of a block, among so many hits.
+    pub fn size(self, hits: usize) -> usize {
+        match self {
+            Self::Count(count) if count <= hits => hits.div_ceil(count),
+            Self::Size(size) if size <= hits => size,
+            _ => 1,
+        }
+    }
+}
+
+type Keys = SmallVec<[SortKey; SortKey::MAX]>;
 
 /// The order of a search. Without text all scores are equal, so the score is no key.
 pub(super) fn parse_sort(
     text: &str,
-    schema: &Schema,
-    has_text: bool,
-) -> Result<SmallVec<[SortKey; SortKey::MAX]>, QueryError> {
-    let mut keys: SmallVec<[SortKey; SortKey::MAX]> = SmallVec::new();
-    for key in text.split(',').map(str::trim).filter(|key| !key.is_empty()) {
-        if keys.len() == SortKey::MAX {
-            return Err(QueryError::TooMany { what: "The number of keys in `sort_by`", limit: SortKey::MAX });
-        }
-        keys.push(parse_key(key, schema)?);
+    names: Names<'_>,
+    is_scored: bool,
+    tokenizer: &mut Tokenizer,
+) -> Result<(Keys, Option<Buckets>), QueryError> {
+    let mut parser = SortParser { names, tokenizer, keys: Keys::new(), buckets: None };
+    for key in list(text) {
+        parser.add(key)?;
+        QueryError::check_limit(parser.keys.len(), SortKey::MAX, "The number of keys in `sort_by`")?;
     }
+    let SortParser { mut keys, buckets, .. } = parser;
     let is_default = keys.is_empty();
-    if keys.len() < SortKey::MAX && keys.iter().all(|key| key.source != SortSource::Score) {
+    if keys.len() < SortKey::MAX && !keys.iter().any(SortKey::is_score) {
         keys.push(SortKey::descending(SortSource::Score));
     }
-    if let Some(field) = schema.default_sorting_field().filter(|_| is_default) {
-        keys.push(SortKey::descending(SortSource::Field(field.id)));
+    if let Some(field) = names.schema.default_sorting_field().filter(|_| is_default) {
+        keys.push(SortKey::descending(SortSource::Field(field.id, field.kind.scalar)));
     }
-    keys.retain(|key| has_text || key.source != SortSource::Score);
-    Ok(keys)
+    keys.retain(|key| is_scored || !key.is_score());
+    Ok((keys, buckets.filter(|_| is_scored)))
 }
 
-fn parse_key(key: &str, schema: &Schema) -> Result<SortKey, QueryError> {
-    let bad_syntax = || QueryError::SortSyntax(key.to_owned());
-    let (target, direction) = key.rsplit_once(':').unwrap_or((key, ""));
-    let target = target.trim();
-    let (name, missing_first) = match key.split_once('(').filter(|_| schema.field_named(target).is_none()) {
-        None => (target, false),
-        Some((name, _)) => {
-            match target.get(name.len()..).unwrap_or_default().replace(' ', "").to_ascii_lowercase().as_str()
-            {
-                "(missing_values:first)" => (name.trim(), true),
-                "(missing_values:last)" => (name.trim(), false),
-                options if options.starts_with("(missing_values") => return Err(bad_syntax()),
-                _ => return Err(QueryError::Unsupported(format!("The form `{name}(…)` in `sort_by`"))),
-            }
+struct SortParser<'a, 't> {
+    names: Names<'a>,
+    tokenizer: &'t mut Tokenizer,
+    keys: Keys,
+    buckets: Option<Buckets>,
+}
+
+fn sortable<'a>(names: Names<'a>, name: &str) -> Result<Option<&'a Field>, QueryError> {
+    match names.field("sort_by", name)? {
+        Some(field) if !field.sort => {
+            Err(QueryError::field("sort_by", name, "is not sortable; declare it with `sort: true`"))
         }
-    };
-    let descending = match direction.trim().to_ascii_lowercase().as_str() {
-        "asc" => false,
-        "desc" => true,
-        _ => return Err(bad_syntax()),
-    };
-    let not_found =
-        |problem| QueryError::FieldNotFound { parameter: "sort_by", field: name.to_owned(), problem };
-    let source = match (name, schema.field_named(name)) {
-        ("_text_match", _) => SortSource::Score,
-        ("_seq_id", _) => SortSource::Stamp,
-        (_, Some(field)) if field.sort => SortSource::Field(field.id),
-        (_, Some(_)) => return Err(not_found("is not sortable; declare it with `sort: true`")),
-        (_, None) => return Err(not_found("is not in the schema")),
-    };
-    Ok(SortKey { source, descending, missing_first })
+        field => Ok(field),
+    }
+}
+
+impl SortParser<'_, '_> {
+    fn add(&mut self, text: &str) -> Result<(), QueryError> {
+        let bad = |problem| QueryError::item("sort_by", text, problem);
+        if let Some((collection, keys)) = text.strip_prefix('$').and_then(call) {
+            return list(keys).take(SortKey::MAX + 1).try_for_each(|key| self.add_joined(collection, key));
+        }
+        let (target, descending) =
+            directed(text).ok_or_else(|| bad("write each key as `field:asc` or `field:desc`"))?;
+        let is_field = |name| self.names.schema.field_named(name).is_some();
+        let (name, arguments) = call(target).filter(|_| !is_field(target)).unwrap_or((target, ""));
+        let mut missing_first = false;
+        let source = match name {
+            "_text_match" if arguments.is_empty() || option(arguments).is_some() => {
+                self.buckets = buckets(arguments).map_err(bad)?;
+                SortSource::Score
+            }
+            "_seq_id" => SortSource::Stamp,
+            "_group_found" => SortSource::GroupSize,
+            "_rand" if arguments.is_empty() => SortSource::Random(std::hash::RandomState::new().hash_one(())),
+            "_rand" => SortSource::Random(
+                arguments.parse().map_err(|_| bad("the seed is a whole number, 0 or more"))?,
+            ),
+            "_eval" => SortSource::Rules(self.rules(arguments)?),
+            "_vector_distance" | "_vector_query" => {
+                return Err(QueryError::Unsupported(format!("`{name}` in `sort_by`")));
+            }
+            _ if is_field(name)
+                || (name == target && !name.contains(['+', '-', '*', '/', '(']))
+                || option(arguments).is_some() =>
+            {
+                let Some(field) = sortable(self.names, name)? else { return Ok(()) };
+                let mut options: Vec<_> = list(arguments).collect();
+                match options.extract_if(.., |item| item.starts_with("missing_values")).last().map(option) {
+                    None => {}
+                    Some(Some((_, place)))
+                        if ["first", "last"].iter().any(|known| place.eq_ignore_ascii_case(known)) =>
+                    {
+                        missing_first = place.eq_ignore_ascii_case("first");
+                    }
+                    Some(_) => return Err(bad("`missing_values` is `first` or `last`")),
+                }
+                field_source(field, &options).map_err(bad)?
+            }
+            _ => SortSource::Formula(Formula::parse(target, self.names)?.into()),
+        };
+        self.keys.push(SortKey { source, descending, missing_first });
+        Ok(())
+    }
+
+    fn add_joined(&mut self, collection: &str, key: &str) -> Result<(), QueryError> {
+        let bad = || QueryError::item("sort_by", key, "write a key of a join as `$collection(field:asc)`");
+        let (name, descending) = directed(key).ok_or_else(bad)?;
+        let link = Link::to(collection, self.names)?;
+        let Some(field) = sortable(link.names(self.names), name)?.cloned() else { return Ok(()) };
+        if field.kind.scalar == Scalar::Geopoint {
+            return Err(bad());
+        }
+        let source = SortSource::Joined(JoinedOrder { link, field, places: Arc::default() }.into());
+        self.keys.push(SortKey { source, descending, missing_first: false });
+        Ok(())
+    }
+
+    /// `filter`, or `[(filter):score, …]`.
+    fn rules(&mut self, text: &str) -> Result<Vec<(Condition, i32)>, QueryError> {
+        let mut rule = |filter: &str, score: Option<i32>| {
+            let condition = parse_filters(&[filter], self.names, self.tokenizer)?;
+            condition.zip(score).ok_or_else(|| {
+                QueryError::item(
+                    "sort_by",
+                    text,
+                    "write `_eval(filter)` or `_eval([(filter):3, (filter):1])`",
+                )
+            })
+        };
+        let Some(rules) = bracketed(text) else { return Ok(vec![rule(text, Some(1))?]) };
+        QueryError::check_limit(list(rules).count(), MAX_RULES, "The number of filters in `_eval`")?;
+        let scored = |item: &str| {
+            let (filter, score) = item.rsplit_once(':').unwrap_or_default();
+            rule(filter, score.trim().parse().ok())
+        };
+        list(rules).map(scored).collect()
+    }
+}
+
+fn buckets(arguments: &str) -> Result<Option<Buckets>, &'static str> {
+    Ok(match option(arguments).map(|(name, value)| (name, value.parse())) {
+        None | Some(("buckets" | "bucket_size", Ok(0))) => None,
+        Some(("buckets", Ok(count))) => Some(Buckets::Count(count)),
+        Some(("bucket_size", Ok(size))) => Some(Buckets::Size(size)),
+        Some(_) => return Err("the option is `buckets` or `bucket_size`, with a whole number"),
+    })
+}
+
+fn field_source(field: &Field, arguments: &[&str]) -> Result<SortSource, &'static str> {
+    match (field.kind.scalar, arguments) {
+        (Scalar::Geopoint, [latitude, longitude, options @ ..]) => {
+            let mut distance = Distance {
+                field: field.id,
+                from: geo::point(latitude, longitude)?,
+                exclude_meters: 0,
+                precision_meters: 1,
+            };
+            for item in options {
+                match option(item) {
+                    Some(("exclude_radius", radius)) => distance.exclude_meters = geo::meters(radius)? as u64,
+                    Some(("precision", width)) => {
+                        distance.precision_meters = (geo::meters(width)? as u64).max(1)
+                    }
+                    _ => return Err("the options of a distance are `exclude_radius` and `precision`"),
+                }
+            }
+            distance.exclude_meters = distance.exclude_meters.min(u32::MAX.into());
+            distance.precision_meters = distance.precision_meters.min(u32::MAX.into());
+            Ok(SortSource::Distance(distance.into()))
+        }
+        (Scalar::Geopoint, _) => Err("a geopoint sorts by distance, as `field(latitude, longitude):asc`"),
+        (scalar, []) => Ok(SortSource::Field(field.id, scalar)),
+        (scalar, options) if scalar.is_number() => decay(Formula::Field(field.id, scalar), options)
+            .map(|formula| SortSource::Formula(formula.into())),
+        _ => Err("the only option of this field is `missing_values`"),
+    }
+}
+
+/// Closeness to an origin: 1 within `offset` of it, and `decay` at `scale` beyond that.
+fn decay(value: Formula, options: &[&str]) -> Result<Formula, &'static str> {
+    const USAGE: &str = "a decay needs `origin`, `func` (gauss, exp, linear or diff), and unless diff a `scale` above 0; `decay` is between 0 and 1";
+    let (mut origin, mut function, mut scale, mut offset, mut decay) = (None, "", None, 0.0, 0.5);
+    for item in options {
+        match option(item).ok_or(USAGE)? {
+            ("func", name) => function = name,
+            ("origin", number) => origin = finite(number),
+            ("scale", number) => scale = finite(number).filter(|&scale| scale > 0.0),
+            ("offset", number) => offset = finite(number).ok_or(USAGE)?,
+            ("decay", number) => {
+                decay = finite(number).filter(|&decay| decay > 0.0 && decay < 1.0).ok_or(USAGE)?
+            }
+            _ => return Err(USAGE),
+        }
+    }
+    let beyond = value
+        .with(|value, origin| (value - origin).abs(), Formula::Number(origin.ok_or(USAGE)?))
+        .with(|distance, offset| greater(distance - offset, 0.0), Formula::Number(offset));
+    // Only the order counts. Both curves fall without end, and would underflow to ties if worked out.
+    Ok(match (function, scale) {
+        ("diff", _) | ("gauss" | "exp", Some(_)) => beyond.then(|distance| -distance),
+        ("linear", Some(scale)) => beyond.with(
+            |distance, reach| greater(1.0 - distance / reach, 0.0),
+            Formula::Number(scale / (1.0 - decay)),
+        ),
+        _ => return Err(USAGE),
+    })
 }

@@ -4,7 +4,7 @@
 //! for another core.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -88,6 +88,7 @@ pub(super) enum Reply {
         view: Arc<View>,
         partial: Partial,
         statistics: Option<Statistics>,
+        elapsed: Duration,
     },
     /// The view no longer has the version asked for.
     Stale,

@@ -32,7 +32,7 @@ pub use error::RouterError;
 pub use metrics::{CoreStats, Metrics, Operation};
 pub use node::{CoreSeed, NodeOptions, OpenError, open_node};
 pub use reads::{DocumentWalk, Documents};
-pub use search::{FoundDocument, SearchResults};
+pub use search::{FoundDocument, Row, SearchResults, Stage};
 
 use self::catalog::{CatalogOwner, LocalCatalog};
 use self::clock::Clock;
@@ -42,7 +42,7 @@ use self::placement::ShardId;
 use self::statistics_cache::StatisticsCache;
 use crate::runtime::{CoreId, Mesh, Pending, Semaphore};
 use crate::schema::DocumentReader;
-pub use crate::search::Facet;
+pub use crate::search::{Facet, Highlighter, Marked, SnippetOptions, TierInfo};
 use crate::shard::Shard;
 pub use crate::shard::{Outcome, PartStats, ShardError, Updated, WriteError};
 use crate::text::Tokenizer;

@@ -8,7 +8,7 @@ use super::Router;
 use super::catalog::Collection;
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
-use crate::query::{Condition, parse_filters};
+use crate::query::{Condition, Names, parse_filters};
 use crate::runtime::{SidePool, pace};
 use crate::schema::Stamp;
 use crate::search::{OldestFirst, Selection};
@@ -16,8 +16,8 @@ use crate::search::{OldestFirst, Selection};
 /// Documents as they stood at one moment on each shard, to be read oldest first.
 #[derive(Clone)]
 pub struct Documents {
-    selection: Selection,
-    is_cold: bool,
+    pub(super) selection: Selection,
+    pub(super) is_cold: bool,
     pool: SidePool,
 }
 
@@ -87,16 +87,30 @@ impl Router {
         collection: &Collection,
         filter_by: &[&str],
     ) -> Result<Documents, RouterError> {
-        let condition = self.filter(collection, filter_by)?.unwrap_or(Condition::ALL);
+        self.select_where(collection, self.filter(collection, filter_by).await?.unwrap_or(Condition::ALL))
+            .await
+    }
+
+    pub(super) async fn select_where(
+        &self,
+        collection: &Collection,
+        condition: Condition,
+    ) -> Result<Documents, RouterError> {
         self.gather(collection, condition, ShardRequest::Select).await
     }
 
-    pub(super) fn filter(
+    /// The condition of `filter_by` with its joins resolved, or none if it is blank.
+    pub(super) async fn filter(
         &self,
         collection: &Collection,
         filter_by: &[&str],
     ) -> Result<Option<Condition>, RouterError> {
-        Ok(parse_filters(filter_by, &collection.schema, &mut self.tokenizer.borrow_mut())?)
+        let mut condition =
+            parse_filters(filter_by, Names::new(&collection.schema, self), &mut self.tokenizer.borrow_mut())?;
+        if let Some(condition) = &mut condition {
+            self.resolve_joins(condition).await?;
+        }
+        Ok(condition)
     }
 
     /// Joins the selections that each shard gives in reply to `request`.

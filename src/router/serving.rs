@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 
@@ -88,7 +89,7 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
                 ViewChoice::Latest | ViewChoice::Version(_) => part.view(),
                 ViewChoice::Pinned(view) => view,
             };
-            let mut statistics = None;
+            let (started, mut statistics) = (Instant::now(), None);
             if with_statistics {
                 statistics = Some(part.statistics(view.clone(), plan.clone()).await);
             }
@@ -96,6 +97,7 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
                 partial: part.search(view.clone(), plan, scoring, deadline).await,
                 view,
                 statistics,
+                elapsed: started.elapsed(),
             }
         }
         ShardRequest::Select(condition) => {

@@ -30,7 +30,7 @@ impl Router {
         collection: &Collection,
         filter_by: &[&str],
     ) -> Result<Documents, RouterError> {
-        let condition = self.filter(collection, filter_by)?.ok_or(RouterError::EmptyFilter)?;
+        let condition = self.filter(collection, filter_by).await?.ok_or(RouterError::EmptyFilter)?;
         self.delete_where(collection, condition).await
     }
 
@@ -59,13 +59,13 @@ impl Router {
     ) -> Result<Updated, RouterError> {
         // A bad filter is refused before the patch can add fields.
         let planned = self.latest(collection)?;
-        let mut condition = self.filter(&planned, filter_by)?;
+        let mut condition = self.filter(&planned, filter_by).await?;
         condition.as_ref().ok_or(RouterError::NoUpdateFilter)?;
         let (schema, patch) =
             self.batch(collection, dirty_values).shared_patch(json).await.map_err(Box::new)?;
         let collection = collection.with_schema(schema.clone());
         if schema.epoch() != planned.schema.epoch() {
-            condition = self.filter(&collection, filter_by)?;
+            condition = self.filter(&collection, filter_by).await?;
         }
         let condition = Arc::new(condition.ok_or(RouterError::NoUpdateFilter)?);
         let request =

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 /// The mean radius of the Earth.
 const EARTH_METERS: f64 = 6_371_010.0;
 /// Stored coordinates are whole numbers of these, which are about a centimetre.
 const UNITS_PER_DEGREE: f64 = 1e7;
 
 /// A place, in degrees.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Point {
     /// From -90 to 90.
     pub latitude: f64,
@@ -64,7 +66,8 @@ impl fmt::Display for Point {
 }
 
 /// A part of the globe.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Area {
     /// Within some metres of a point.
     Circle(Circle),
@@ -73,10 +76,11 @@ pub enum Area {
 }
 
 /// A circle, and how far east or west of its centre it reaches.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Circle {
     center: Point,
     meters: f64,
+    #[serde(skip)]
     reach: f64,
 }
 

@@ -23,9 +23,14 @@ impl Projection {
         self.exclude.iter().any(|path| path == key)
     }
 
+    /// Whether it leaves nothing out.
+    pub fn shows_all(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
     /// Appends the visible part of `document`.
     pub fn append(&self, document: &[u8], reply: &mut Vec<u8>) {
-        if self.include.is_empty() && self.exclude.is_empty() {
+        if self.shows_all() {
             reply.extend_from_slice(document);
         } else if !self.append_value(document, "", self.include.is_empty(), reply) {
             reply.extend_from_slice(b"{}");

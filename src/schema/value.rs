@@ -84,6 +84,16 @@ impl<'a> Value<'a> {
             Scalar::Geopoint | Scalar::Geopolygon => Self::String(Point::decode(encoded).to_string().into()),
         }
     }
+
+    /// The value in JSON.
+    pub fn into_json(self) -> serde_json::Value {
+        match self {
+            Self::String(text) => text.into(),
+            Self::Integer(number) => number.into(),
+            Self::Float(number) => number.into(),
+            Self::Bool(truth) => truth.into(),
+        }
+    }
 }
 
 fn decode_string(encoded: &[u8]) -> Cow<'_, str> {

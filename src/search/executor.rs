@@ -4,26 +4,27 @@ use smallvec::SmallVec;
 
 use super::collector::Collector;
 use super::facets::{FacetCounter, FacetCounts};
+use super::groups::Grouper;
+use super::keys::Keys;
 use super::matcher::{Matcher, Sources, look_up};
 use super::partial::Partial;
 use super::ranker::{Allowed, Ranker};
 use super::scorer::Scorer;
 use super::statistics::Scoring;
+use super::tiered::TieredMatcher;
 use crate::budget::{Budget, Paused, Resumable};
-use crate::index::{DocSet, LiveSegment, Slice, Span};
-use crate::query::{Plan, SortSource};
-use crate::schema::Schema;
+use crate::index::{DocOrdinal, DocSet, LiveSegment, Slice, Span};
+use crate::query::{Plan, SortKey};
 use crate::simd::SimdLevel;
 
 /// The least that a span is taken to cost.
 const SPAN_NANOS: usize = 4000;
-/// When sorting by a field, the floor is read again after this many matches.
-const SORT_BATCH_DOCS: usize = 256;
+/// When every match is looked at, they are taken this many at a time.
+const BATCH_DOCS: usize = 256;
 
 /// One search of one slice.
 pub struct SliceSearch<'a> {
     slice: &'a Slice,
-    schema: &'a Schema,
     plan: &'a Plan,
     scoring: &'a Scoring,
     level: SimdLevel,
@@ -35,17 +36,11 @@ pub struct SliceSearch<'a> {
 
 impl<'a> SliceSearch<'a> {
     /// A search that has done no work yet.
-    pub fn new(
-        slice: &'a Slice,
-        schema: &'a Schema,
-        plan: &'a Plan,
-        scoring: &'a Scoring,
-        level: SimdLevel,
-    ) -> Self {
-        let result = Partial { out_of: slice.live_count(), ..Partial::default() };
+    pub fn new(slice: &'a Slice, plan: &'a Plan, scoring: &'a Scoring, level: SimdLevel) -> Self {
+        let mut result = Partial { out_of: slice.live_count(), ..Partial::default() };
+        result.tallies.resize_with(plan.tallies.len(), FacetCounts::default);
         Self {
             slice,
-            schema,
             plan,
             scoring,
             level,
@@ -64,66 +59,101 @@ impl<'a> SliceSearch<'a> {
     }
 
     fn begin_segment(&mut self, live: &'a LiveSegment) -> Option<SegmentSearch<'a>> {
-        let (plan, segment) = (self.plan, &*live.segment);
+        let (plan, segment, level) = (self.plan, &*live.segment, self.level);
         let clauses: SmallVec<[_; 4]> =
             plan.clauses.iter().map(|clause| (clause, look_up(segment, &clause.words))).collect();
-        let sources = Sources { live, schema: self.schema, level: self.level, clauses: &clauses };
-        let matcher = Matcher::new(&sources, &plan.condition)?;
-        let scorers =
-            clauses.iter().zip(&self.scoring.clauses).filter_map(|((clause, postings), &scoring)| {
-                Some(Scorer::new(
-                    self.level,
-                    postings.as_ref()?,
-                    scoring,
-                    segment.text(clause.words.field)?.norm(),
-                ))
-            });
-
+        let matcher =
+            Matcher::with_clauses(&Sources { live, level, clauses: &clauses }, &[&plan.text, &plan.filter])?;
         let limit = plan.hits_to_rank();
-        let best_score_first =
-            plan.sort.first().is_some_and(|key| key.source == SortSource::Score && key.descending);
-        let known_count = matcher.known_count();
+        let is_ranked = limit > 0 || plan.grouping.is_some();
+        let ranking = match plan
+            .tiered
+            .as_ref()
+            .map(|tiered| (TieredMatcher::new(live, tiered, level), tiered.selects))
+        {
+            Some((Some(tiered), _)) => Ranking::Tiered(tiered.into()),
+            Some((None, true)) => return None,
+            _ => {
+                let scorers = Scorer::all(
+                    live,
+                    plan,
+                    clauses.into_iter().map(|(_, postings)| postings),
+                    self.scoring,
+                    level,
+                );
+                Ranking::Bm25(Ranker::new(
+                    level,
+                    scorers.flatten().filter(|_| is_ranked).collect(),
+                    plan.clauses_cover_matches,
+                ))
+            }
+        };
+        let text_selects = plan.tiered.as_ref().is_some_and(|tiered| tiered.selects);
+        let best_score_first = plan.sort.first().is_some_and(|key| key.is_score() && key.descending);
+        let keys = || {
+            Keys::new(live, &plan.sort, if plan.tiered.is_some() { 1.0 } else { self.scoring.bm25(1) }, level)
+        };
+        let known_count = matcher.known_count().filter(|_| !text_selects);
         let mut search = SegmentSearch {
             live,
             matcher,
-            ranker: Ranker::new(self.level, if limit > 0 { scorers.collect() } else { Vec::new() }),
-            collector: (limit > 0).then(|| Collector::new(segment, &plan.sort, limit)),
-            facets: plan.facets.iter().map(|&field| segment.column(field).map(FacetCounter::new)).collect(),
-            order: match (best_score_first, plan.matches_any_clause()) {
+            text_selects,
+            ranking,
+            keeper: match &plan.grouping {
+                Some(grouping) => Keeper::Groups(Grouper::new(segment, plan, grouping, keys()).into()),
+                None if limit > 0 => Keeper::Hits(Collector::new(keys(), limit, plan.after.as_deref())),
+                None => Keeper::Nothing,
+            },
+            tallies: plan.tallies.iter().map(|&field| segment.column(field).map(FacetCounter::new)).collect(),
+            counts_variants: plan.counts_variants,
+            order: match (best_score_first && plan.grouping.is_none(), plan.matches_any_clause()) {
                 (true, true) => Order::BestOfClauses,
                 (true, false) => Order::BestOfMatches,
-                (false, _) => {
-                    Order::Keys { need_score: plan.sort.iter().any(|key| key.source == SortSource::Score) }
-                }
+                (false, _) => Order::Keys {
+                    need_score: plan.sort.iter().any(|key| key.is_score() || key.computes_with_score()),
+                },
             },
             must_count: plan.count && known_count.is_none(),
             found: known_count.unwrap_or(0).into(),
             next_span: Span::starting_at(0, segment.doc_count()),
         };
-        if let Some(collector) = search.collector.as_mut().filter(|_| best_score_first) {
+        if let (Keeper::Hits(collector), true) = (&mut search.keeper, best_score_first) {
             collector.raise_floor(self.result.hits.get(limit - 1).map_or(0, |hit| hit.score));
-            if search.order == Order::BestOfClauses && collector.floor() == 0 {
-                search.ranker.seed(live.deleted().len() as usize, collector);
+            if let (Ranking::Bm25(ranker), Order::BestOfClauses, 0, None) =
+                (&mut search.ranking, search.order, collector.least_rank(), &plan.after)
+            {
+                ranker.seed(live.deleted().len() as usize, collector);
             }
         }
         Some(search)
     }
 
     fn finish_segment(&mut self) {
-        let Some(SegmentSearch { live, mut ranker, collector, facets, order, found, .. }) =
-            self.current.take()
-        else {
+        let Some(SegmentSearch { mut ranking, keeper, tallies, found, .. }) = self.current.take() else {
             return;
         };
-        let index = self.next_segment as u32 - 1;
-        let mut hits = collector
-            .map_or_else(Vec::new, |collector| collector.into_hits(self.schema, &live.segment, index));
-        if order == (Order::Keys { need_score: false }) && !self.plan.clauses.is_empty() {
-            hits.iter_mut().for_each(|hit| hit.score = ranker.score(&[hit.doc])[0]);
+        let tallies = tallies
+            .into_iter()
+            .map(|counter| counter.map_or_else(FacetCounts::default, FacetCounter::finish));
+        let mut own = Partial { found, tallies: tallies.collect(), ..Partial::default() };
+        match keeper {
+            Keeper::Hits(collector) => own.hits = collector.into_hits(),
+            Keeper::Groups(grouper) => own.groups = grouper.finish(),
+            Keeper::Nothing => {}
         }
-        let facets =
-            facets.into_iter().map(|counter| counter.map_or_else(FacetCounts::default, FacetCounter::finish));
-        self.result.merge(Partial { found, hits, facets: facets.collect(), ..Partial::default() }, self.plan);
+        let lacks_scores = self.plan.is_scored() && !self.plan.sort.iter().any(SortKey::is_score);
+        let mut scores = Vec::new();
+        for hit in own.all_hits() {
+            hit.segment = self.next_segment as u32 - 1;
+            if lacks_scores {
+                ranking.score(&[hit.doc], &mut scores);
+                hit.score = scores[0];
+            }
+        }
+        if let Ranking::Tiered(tiered) = ranking {
+            tiered.add_variants_to(&mut own.variants);
+        }
+        self.result.merge(own, self.plan);
     }
 }
 
@@ -133,7 +163,7 @@ impl Resumable for SliceSearch<'_> {
             if let Some(search) = &mut self.current {
                 while let Some(span) = search.next_span.filter(|_| search.has_work()) {
                     budget.spend(SPAN_NANOS)?;
-                    budget.charge(search.search_span(span, self.level, &mut self.matches) * 2);
+                    budget.charge(search.search_span(span, &mut self.matches) * 2);
                     search.next_span = Span::starting_at(span.end, search.live.segment.doc_count());
                 }
                 self.finish_segment();
@@ -151,17 +181,45 @@ enum Order {
     BestOfClauses,
     /// Best score first, among the matches.
     BestOfMatches,
-    /// Some other key first.
+    /// Every match is looked at.
     Keys { need_score: bool },
+}
+
+enum Ranking<'a> {
+    Bm25(Ranker<'a>),
+    Tiered(Box<TieredMatcher<'a>>),
+}
+
+impl Ranking<'_> {
+    /// Makes `scores` those of `docs`, which increase within one span.
+    fn score(&mut self, docs: &[DocOrdinal], scores: &mut Vec<u64>) {
+        scores.clear();
+        match self {
+            Self::Bm25(ranker) => scores.extend(ranker.score(docs).iter().copied().map(u64::from)),
+            Self::Tiered(tiered) => tiered.score(docs, scores),
+        }
+    }
+}
+
+#[allow(
+    clippy::large_enum_variant,
+    reason = "there is one for a segment, and the large one is the usual one"
+)]
+enum Keeper<'a> {
+    Hits(Collector<'a>),
+    Groups(Box<Grouper<'a>>),
+    Nothing,
 }
 
 struct SegmentSearch<'a> {
     live: &'a LiveSegment,
     matcher: Matcher<'a>,
-    ranker: Ranker<'a>,
-    /// Absent when no hit is wanted.
-    collector: Option<Collector<'a>>,
-    facets: Vec<Option<FacetCounter<'a>>>,
+    /// Whether the tiered ranking finds the candidates, which the matcher only narrows.
+    text_selects: bool,
+    ranking: Ranking<'a>,
+    keeper: Keeper<'a>,
+    tallies: Vec<Option<FacetCounter<'a>>>,
+    counts_variants: bool,
     order: Order,
     must_count: bool,
     found: u64,
@@ -171,48 +229,77 @@ struct SegmentSearch<'a> {
 impl SegmentSearch<'_> {
     fn has_work(&self) -> bool {
         self.must_count
-            || !self.facets.is_empty()
-            || self.collector.as_ref().is_some_and(|collector| !collector.is_finished())
+            || !self.tallies.is_empty()
+            || match &self.keeper {
+                Keeper::Hits(collector) => !collector.is_finished(),
+                Keeper::Groups(_) => true,
+                Keeper::Nothing => false,
+            }
     }
 
     /// Returns the number of matches that were found on the way.
-    fn search_span(&mut self, span: Span, level: SimdLevel, matches: &mut DocSet) -> usize {
-        if let Some(collector) = self.collector.as_mut().filter(|_| self.order == Order::BestOfClauses) {
-            self.ranker.rank_span(
+    fn search_span(&mut self, span: Span, matches: &mut DocSet) -> usize {
+        if let (Keeper::Hits(collector), Ranking::Bm25(ranker), Order::BestOfClauses) =
+            (&mut self.keeper, &mut self.ranking, self.order)
+        {
+            ranker.rank_span(
                 span,
                 self.live.deleted_in(span).map_or(Allowed::All, Allowed::Except),
                 collector,
             );
-            if !self.must_count && self.facets.is_empty() {
+            if !self.must_count && self.tallies.is_empty() {
                 return 0;
             }
         }
-        self.matcher.select(span, matches);
+        match &mut self.ranking {
+            Ranking::Tiered(tiered) if self.text_selects => {
+                tiered.select(span, matches);
+                self.matcher.narrow(matches);
+            }
+            _ => self.matcher.select(span, matches),
+        }
         let count = matches.len();
         if count == 0 {
             return 0;
         }
         self.found += if self.must_count { count as u64 } else { 0 };
-        self.facets.iter_mut().flatten().for_each(|counter| counter.count(matches.list()));
+        self.tallies.iter_mut().flatten().for_each(|counter| counter.count(matches.list()));
+        if let (Ranking::Tiered(tiered), true) = (&mut self.ranking, self.counts_variants) {
+            tiered.count_variants(matches.list());
+        }
+        self.keep(matches, count);
+        count
+    }
 
-        match (&mut self.collector, self.order) {
-            (None, _) | (_, Order::BestOfClauses) => {}
-            (Some(collector), Order::BestOfMatches) => {
-                self.ranker.rank_matches(matches, count, self.live.segment.doc_count(), collector);
+    fn keep(&mut self, matches: &mut DocSet, count: usize) {
+        let (mut docs, mut scores) = (Vec::new(), Vec::new());
+        match (&mut self.keeper, &mut self.ranking, self.order) {
+            (Keeper::Hits(collector), Ranking::Bm25(ranker), Order::BestOfMatches) => {
+                ranker.rank_matches(matches, count, self.live.segment.doc_count(), collector);
             }
-            (Some(collector), Order::Keys { need_score }) => {
-                collector.prefilter(level, matches);
-                let mut competitive = Vec::new();
-                for docs in matches.list().chunks(SORT_BATCH_DOCS) {
-                    competitive.clear();
-                    collector.keep_competitive(docs, &mut competitive);
-                    collector.collect(
-                        &competitive,
-                        if need_score { self.ranker.score(&competitive) } else { &[] },
-                    );
+            (Keeper::Hits(collector), Ranking::Tiered(tiered), Order::BestOfMatches) => {
+                tiered.rank(matches, count, collector)
+            }
+            (Keeper::Hits(collector), ranking, Order::Keys { need_score }) => {
+                collector.prefilter(matches);
+                for batch in matches.list().chunks(BATCH_DOCS) {
+                    batch.clone_into(&mut docs);
+                    collector.keep_contenders(0, &mut docs);
+                    if need_score {
+                        ranking.score(&docs, &mut scores);
+                    }
+                    collector.collect(&docs, &scores);
                 }
             }
+            (Keeper::Groups(grouper), ranking, Order::Keys { need_score }) => {
+                for batch in matches.list().chunks(BATCH_DOCS) {
+                    if need_score {
+                        ranking.score(batch, &mut scores);
+                    }
+                    grouper.collect(batch, &scores);
+                }
+            }
+            _ => {}
         }
-        count
     }
 }

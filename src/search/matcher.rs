@@ -3,15 +3,21 @@
 //! The cheapest part of a conjunction selects candidates, and each other part narrows them. Sets
 //! stay bits while dense terms and columns meet, and become lists once a rare term leads.
 
+use std::ops::Bound::Included;
+
 use smallvec::SmallVec;
 
+use super::element::ElementTest;
+use super::tiered::TieredMatcher;
 use crate::index::{
-    Column, Cursor, DocOrdinal, DocSet, LiveSegment, OrdinalSet, PhraseCursor, Postings, Segment, Span,
+    Column, Cursor, DocOrdinal, DocSet, LiveSegment, Marker, OrdinalSet, PhraseCursor, Postings, Segment,
+    Span, TermUnion,
 };
 use crate::query::{Clause, Condition, Words};
-use crate::schema::{DocumentReader, Field, Schema};
+use crate::schema::DocumentReader;
+use crate::schema::geo::{Point, polygon_holds};
 use crate::simd::SimdLevel;
-use crate::text::fold_case;
+use crate::text::{MAX_TYPOS, fold_case};
 
 /// The postings of each word of a phrase.
 pub(super) type WordPostings<'a> = SmallVec<[Postings<'a>; 1]>;
@@ -19,13 +25,12 @@ pub(super) type WordPostings<'a> = SmallVec<[Postings<'a>; 1]>;
 /// The postings of `words`, unless the segment lacks one of them.
 pub(super) fn look_up<'a>(segment: &'a Segment, words: &Words) -> Option<WordPostings<'a>> {
     let text = segment.text(words.field)?;
-    words.words.iter().map(|word| text.postings(word)).collect()
+    words.words.iter().map(|word| text.postings(word.as_bytes())).collect()
 }
 
 /// What a matcher is made from.
 pub(super) struct Sources<'a, 'c> {
     pub live: &'a LiveSegment,
-    pub schema: &'a Schema,
     pub level: SimdLevel,
     /// Words that were already looked up for scoring.
     pub clauses: &'c [(&'a Clause, Option<WordPostings<'a>>)],
@@ -36,11 +41,10 @@ enum Node<'a> {
     Phrase(PhraseCursor<'a>),
     Column(&'a Column, OrdinalSet, SimdLevel),
     Docs(Vec<DocOrdinal>),
-    LongString {
-        segment: &'a Segment,
-        field: &'a Field,
-        folded: &'a str,
-    },
+    Union(Box<TermUnion<'a>>, DocSet),
+    Tiered(Box<TieredMatcher<'a>>, DocSet),
+    /// Asks of each document by itself, so it comes last.
+    Test(Box<dyn FnMut(DocOrdinal) -> bool + 'a>),
     Not(Box<Node<'a>>),
     /// Cheapest first. With no parts, every document.
     And(Vec<Node<'a>>, DocSet),
@@ -56,21 +60,7 @@ impl<'a> Sources<'a, '_> {
         let segment = &*self.live.segment;
         let all = u64::from(segment.doc_count());
         Some(match condition {
-            Condition::And(parts) => {
-                let mut nodes = Vec::with_capacity(parts.len());
-                for part in parts {
-                    match part {
-                        Condition::Words(words) => self.add_words(words, &mut nodes)?,
-                        _ => nodes.push(self.compile(part)?),
-                    }
-                }
-                self.conjunction(nodes)
-            }
-            Condition::Words(words) => {
-                let mut nodes = Vec::new();
-                self.add_words(words, &mut nodes)?;
-                self.conjunction(nodes)
-            }
+            Condition::And(_) | Condition::Words(_) => self.compile_all(&[condition])?,
             Condition::Or(parts) => {
                 let mut nodes: Vec<_> = parts.iter().filter_map(|part| self.compile(part)).collect();
                 if nodes.len() <= 1 {
@@ -85,13 +75,7 @@ impl<'a> Sources<'a, '_> {
             },
             Condition::Values(field, ranges) => {
                 let column = segment.column(*field)?;
-                let ranges = ranges.iter().map(|(lower, upper)| {
-                    (lower.as_ref().map(|value| &**value), upper.as_ref().map(|value| &**value))
-                });
-                let accepted = column.ordinals_in(ranges)?;
-                // A scan comes after any term, and the narrowest of several scans first.
-                let cost = all + all * accepted.count() as u64 / u64::from(column.value_count());
-                (cost, Node::Column(column, accepted, self.level))
+                self.scan(column, column.ordinals_in(ranges)?)
             }
             Condition::Ids(ids) => {
                 let mut docs: Vec<_> = ids.iter().filter_map(|id| segment.stored().find(id)).collect();
@@ -99,10 +83,83 @@ impl<'a> Sources<'a, '_> {
                 docs.dedup();
                 (docs.len() as u64, Node::Docs(docs))
             }
-            Condition::LongString(field, folded) => {
-                (8 * all, Node::LongString { segment, field: self.schema.field(*field), folded })
+            Condition::Terms(field, patterns) => {
+                let text = segment.text(*field)?;
+                let terms = text.expand(patterns, MAX_TYPOS);
+                terms.costs().next()?;
+                let union =
+                    TermUnion::new(self.level, text, terms.costs().flat_map(|cost| terms.ranges(cost)));
+                (all / 2, Node::Union(union.into(), DocSet::new(self.level)))
             }
+            Condition::Tiered(tiered) => (
+                0,
+                Node::Tiered(
+                    TieredMatcher::new(self.live, tiered, self.level)?.into(),
+                    DocSet::new(self.level),
+                ),
+            ),
+            Condition::Empty(field) => self.term(segment.text(*field)?.postings(Marker::EMPTY.term())?),
+            Condition::LongString { field, folded, is_prefix } => {
+                let mut reader = DocumentReader::default();
+                let fits = move |text: &str| {
+                    if *is_prefix { fold_case(text).starts_with(folded) } else { fold_case(text) == *folded }
+                };
+                self.test(move |doc| reader.any_string(segment.stored().record(doc).1, field, fits))
+            }
+            Condition::Within(field, area) => {
+                let (column, [south, north]) = (segment.column(*field)?, area.band());
+                let band = self.scan(column, column.ordinals_in(&[(Included(south), Included(north))])?);
+                let is_within = move |doc| {
+                    column.entries(doc).any(|(ordinal, _)| area.holds(Point::decode(column.value(ordinal))))
+                };
+                self.conjunction(vec![band, self.test(is_within)])
+            }
+            Condition::Covers(field, point) => {
+                let column = segment.column(*field)?;
+                self.test(move |doc| {
+                    column.entries(doc).any(|(ordinal, _)| polygon_holds(column.value(ordinal), *point))
+                })
+            }
+            Condition::SameElement(same) => {
+                let mut test = ElementTest::new(segment, same, self.level);
+                self.conjunction(vec![
+                    self.compile(&same.candidates)?,
+                    self.test(move |doc| test.passes(doc)),
+                ])
+            }
+            Condition::Join(_) => unreachable!("the router resolves joins"),
         })
+    }
+
+    fn term(&self, postings: Postings<'a>) -> Costed<'a> {
+        (postings.count().into(), Node::Term(Box::new(Cursor::new(self.level, postings))))
+    }
+
+    /// A scan comes after any term, and the narrowest of several scans first.
+    fn scan(&self, column: &'a Column, accepted: OrdinalSet) -> Costed<'a> {
+        let all = u64::from(self.live.segment.doc_count());
+        (
+            all + all * accepted.count() as u64 / u64::from(column.value_count()),
+            Node::Column(column, accepted, self.level),
+        )
+    }
+
+    fn test(&self, test: impl FnMut(DocOrdinal) -> bool + 'a) -> Costed<'a> {
+        (8 * u64::from(self.live.segment.doc_count()), Node::Test(Box::new(test)))
+    }
+
+    fn compile_all(&self, conditions: &[&'a Condition]) -> Option<Costed<'a>> {
+        let mut nodes = Vec::new();
+        conditions.iter().try_for_each(|condition| self.add_parts(condition, &mut nodes))?;
+        Some(self.conjunction(nodes))
+    }
+
+    fn add_parts(&self, condition: &'a Condition, nodes: &mut Vec<Costed<'a>>) -> Option<()> {
+        match condition {
+            Condition::And(parts) => parts.iter().try_for_each(|part| self.add_parts(part, nodes)),
+            Condition::Words(words) => self.add_words(words, nodes),
+            _ => self.compile(condition).map(|node| nodes.push(node)),
+        }
     }
 
     /// A phrase is its words, to be met early, and a check of positions, to be left till last.
@@ -111,13 +168,11 @@ impl<'a> Sources<'a, '_> {
             Some((_, known)) => known.clone()?,
             None => look_up(&self.live.segment, words)?,
         };
-        let term =
-            |&term: &Postings<'a>| (term.count().into(), Node::Term(Box::new(Cursor::new(self.level, term))));
-        nodes.extend(postings.iter().map(term));
+        nodes.extend(postings.iter().map(|&term| self.term(term)));
         if postings.len() > 1 {
             nodes.push((
                 4 * u64::from(self.live.segment.doc_count()),
-                Node::Phrase(PhraseCursor::new(self.level, &postings, 0)),
+                Node::Phrase(PhraseCursor::new(self.level, &postings, words.slop)),
             ));
         }
         Some(())
@@ -138,6 +193,8 @@ impl Node<'_> {
     fn select(&mut self, span: Span, set: &mut DocSet) {
         match self {
             Self::Term(cursor) => cursor.select(span, set),
+            Self::Union(union, _) => union.add_to(span, set.start_bits(span)),
+            Self::Tiered(tiered, _) => tiered.select(span, set),
             Self::Docs(docs) => {
                 let [start, end] =
                     [span.start, span.end].map(|edge| docs.partition_point(|doc| doc.0 < edge));
@@ -172,13 +229,14 @@ impl Node<'_> {
             (Self::Phrase(phrase), _) => phrase.narrow(set, wanted),
             (Self::Column(column, accepted, level), _) => column.narrow(*level, accepted, set, wanted),
             (Self::Docs(docs), _) => set.retain(|_, doc| docs.binary_search(&doc).is_ok() == wanted),
-            (Self::LongString { segment, field, folded }, _) => {
-                let mut reader = DocumentReader::default();
-                let mut holds = |doc| {
-                    reader
-                        .any_string(segment.stored().record(doc).1, field, |text| fold_case(text) == *folded)
-                };
-                set.retain(|_, doc| holds(doc) == wanted);
+            (Self::Test(test), _) => set.retain(|_, doc| test(doc) == wanted),
+            (Self::Union(union, scratch), _) => {
+                union.add_to(set.span(), scratch.start_bits(set.span()));
+                set.retain_bits(scratch.to_bits(), wanted);
+            }
+            (Self::Tiered(tiered, scratch), _) => {
+                tiered.select(set.span(), scratch);
+                set.retain_bits(scratch.to_bits(), wanted);
             }
             (Self::Not(inner), _) => inner.narrow(set, !wanted),
             (Self::And(parts, _), true) | (Self::Or(parts, _), false) => narrow_by_each(parts, set, wanted),
@@ -208,9 +266,36 @@ pub(super) struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    /// Compiles a condition, unless it plainly matches nothing in the segment.
-    pub fn new(sources: &Sources<'a, '_>, condition: &'a Condition) -> Option<Self> {
-        sources.compile(condition).map(|(_, root)| Self { live: sources.live, root })
+    /// Compiles conditions that must all hold, unless they plainly match nothing in the segment.
+    pub fn with_clauses(sources: &Sources<'a, '_>, conditions: &[&'a Condition]) -> Option<Self> {
+        sources.compile_all(conditions).map(|(_, root)| Self { live: sources.live, root })
+    }
+
+    /// The same for one condition, of which nothing has been looked up.
+    pub fn new(live: &'a LiveSegment, condition: &'a Condition, level: SimdLevel) -> Option<Self> {
+        Self::with_clauses(&Sources { live, level, clauses: &[] }, &[condition])
+    }
+
+    /// Keeps in `set` the live matches.
+    pub fn narrow(&mut self, set: &mut DocSet) {
+        if let Some(deleted) = self.live.deleted_in(set.span()) {
+            set.retain_bits(deleted, false);
+        }
+        self.root.narrow(set, true);
+    }
+
+    /// Calls `visit` with the place of each match among `docs`, which increase and lie in one span.
+    pub fn for_each_among(
+        &mut self,
+        docs: &[DocOrdinal],
+        scratch: &mut DocSet,
+        mut visit: impl FnMut(usize),
+    ) {
+        let Some(&first) = docs.first() else { return };
+        scratch.start_list(Span::holding(first, self.live.segment.doc_count())).extend_from_slice(docs);
+        self.root.narrow(scratch, true);
+        let mut matches = scratch.list().iter().peekable();
+        (0..docs.len()).filter(|&at| matches.next_if_eq(&&docs[at]).is_some()).for_each(&mut visit);
     }
 
     /// The number of live matches, if it is known without finding them.

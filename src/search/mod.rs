@@ -1,20 +1,31 @@
-//! Runs a plan on one slice, and merges what several slices found.
+//! Runs a plan on one slice, merges what several slices found, and marks matches in text.
 //!
 //! A segment is searched a span at a time. The matcher finds the span's matches without scoring,
-//! which gives the count and the facets; the ranker then scores only those that can reach the page.
+//! which gives the count and the facets; a ranker then scores only those that can reach the page.
 
 mod collector;
+mod element;
 mod executor;
 mod facets;
+mod groups;
+mod highlight;
+mod keys;
 mod matcher;
 mod partial;
 mod ranker;
 mod scorer;
 mod selection;
 mod statistics;
+mod tiered;
+mod values;
 
 pub use executor::SliceSearch;
-pub use facets::{Facet, FacetStats};
+pub use facets::{Facet, FacetCounts, FacetStats, FacetValue, aggregate};
+pub use groups::Group;
+pub use highlight::{Highlighter, Marked, Snippet, SnippetOptions};
 pub use partial::{Hit, Partial};
+pub use scorer::clause_scores;
 pub use selection::{OldestFirst, Selection, Selector};
 pub use statistics::{Scoring, Statistics, StatisticsGatherer};
+pub use tiered::TierInfo;
+pub use values::{Located, key_of};

@@ -45,16 +45,19 @@ pub(super) struct Ranker<'a> {
     level: SimdLevel,
     /// In a window, those that are best left optional come first.
     scorers: Vec<Scorer<'a>>,
+    /// Whether every match holds a clause.
+    covers_matches: bool,
     window_docs: u32,
     candidates: ScoredDocs,
     sums: ScoreWindow,
 }
 
 impl<'a> Ranker<'a> {
-    pub fn new(level: SimdLevel, scorers: Vec<Scorer<'a>>) -> Self {
+    pub fn new(level: SimdLevel, scorers: Vec<Scorer<'a>>, covers_matches: bool) -> Self {
         Self {
             level,
             scorers,
+            covers_matches,
             window_docs: FIRST_WINDOW_DOCS,
             candidates: ScoredDocs::default(),
             sums: ScoreWindow::default(),
@@ -71,7 +74,7 @@ impl<'a> Ranker<'a> {
             .filter(|scorer| scorer.holders as usize >= count)
             .max_by_key(|scorer| scorer.weight());
         if let Some(scorer) = strongest.filter(|_| count <= BATCH_DOCS) {
-            collector.raise_floor(scorer.sure_score(count));
+            collector.raise_floor(scorer.sure_score(count).into());
             self.window_docs = MAX_WINDOW_DOCS;
         }
     }
@@ -96,20 +99,21 @@ impl<'a> Ranker<'a> {
         let rarest_here = rarest * u64::from(span.end - span.start) / u64::from(segment_docs);
         if count > BATCH_DOCS / 2
             && count as u64 * PROBE_COST > rarest_here
-            && !self.scorers.iter().any(Scorer::is_phrase)
+            && self.covers_matches
+            && self.scorers.iter().all(Scorer::is_word)
         {
             return self.rank_span(span, Allowed::Only(matches.to_bits()), collector);
         }
         for docs in matches.list().chunks(BATCH_DOCS) {
             let total = self.begin_window(docs[0].0, docs[docs.len() - 1].0 + 1);
-            if total >= collector.floor() {
+            if total >= collector.bm25_floor() {
                 self.candidates.reset(docs);
                 complete(&mut self.scorers, &mut self.candidates, collector);
             }
         }
     }
 
-    /// Ranks the `allowed` documents of `span` that hold a clause. No clause may be a phrase.
+    /// Ranks the `allowed` documents of `span` that hold a clause. Every clause must be a word.
     pub fn rank_span(&mut self, span: Span, allowed: Allowed<'_>, collector: &mut Collector<'_>) {
         let mut start = span.start;
         while start < span.end {
@@ -142,7 +146,7 @@ impl<'a> Ranker<'a> {
         collector: &mut Collector<'_>,
     ) {
         let total = self.begin_window(window.0, window.1);
-        let floor = collector.floor();
+        let floor = collector.bm25_floor();
         let mut optional_total = 0;
         let is_optional = |scorer: &&Scorer<'_>| {
             optional_total += scorer.bound;
@@ -159,12 +163,12 @@ impl<'a> Ranker<'a> {
             let others = total - lead.bound;
             let mut blocks = lead.blocks_between(window.0, window.1);
             while let Some(block) =
-                lead.next_block_reaching(&mut blocks, collector.floor().saturating_sub(others))
+                lead.next_block_reaching(&mut blocks, collector.bm25_floor().saturating_sub(others))
             {
                 lead.for_each_in_block(
                     block,
                     window,
-                    collector.floor().saturating_sub(others),
+                    collector.bm25_floor().saturating_sub(others),
                     |doc, score| {
                         if is_allowed(doc) {
                             candidates.push(doc, score);
@@ -197,7 +201,7 @@ impl<'a> Ranker<'a> {
 /// Adds the `remaining` clauses, strongest first, dropping candidates as they fall out of reach.
 /// Collects the survivors and leaves `candidates` empty.
 fn complete(remaining: &mut [Scorer<'_>], candidates: &mut ScoredDocs, collector: &mut Collector<'_>) {
-    let floor = collector.floor();
+    let floor = collector.bm25_floor();
     let mut unseen: u32 = remaining.iter().map(|scorer| scorer.bound).sum();
     for scorer in remaining.iter_mut().rev().filter(|scorer| scorer.bound > 0) {
         if floor > unseen {

@@ -1,14 +1,19 @@
 //! Scores one clause in one segment, and bounds what it can score.
 
-use super::matcher::WordPostings;
+use super::matcher::{Matcher, WordPostings, look_up};
+use super::statistics::Scoring;
 use crate::index::{
-    BlockBuffer, BoundScale, Cursor, DocOrdinal, LengthNorm, PhraseCursor, ScoredDocs, for_each_at_least,
+    BlockBuffer, BoundScale, Cursor, DocOrdinal, DocSet, LengthNorm, LiveSegment, PhraseCursor, ScoredDocs,
+    TextTotals, for_each_at_least,
 };
+use crate::query::Plan;
 use crate::simd::SimdLevel;
 
 enum Reader<'a> {
     Term(Box<TermReader<'a>>),
     Phrase(PhraseCursor<'a>),
+    /// Adds the whole weight to each document that meets a condition.
+    Constant(Box<(Matcher<'a>, DocSet)>),
 }
 
 struct TermReader<'a> {
@@ -16,6 +21,23 @@ struct TermReader<'a> {
     /// A rare term's block spans many windows, so its scores and their best are kept.
     scored: Option<(usize, u32)>,
     scores: BlockBuffer,
+}
+
+/// What each of the plan's clauses, and then each of its constants, adds to one document's score.
+pub fn clause_scores(
+    live: &LiveSegment,
+    doc: DocOrdinal,
+    plan: &Plan,
+    scoring: &Scoring,
+    level: SimdLevel,
+) -> Vec<u32> {
+    let postings = plan.clauses.iter().map(|clause| look_up(&live.segment, &clause.words));
+    let score = |mut scorer: Scorer<'_>| {
+        let mut scored = ScoredDocs { docs: vec![doc], scores: vec![0] };
+        scorer.add_scores(&mut scored);
+        scored.scores[0]
+    };
+    Scorer::all(live, plan, postings, scoring, level).map(|scorer| scorer.map_or(0, score)).collect()
 }
 
 pub(super) struct Scorer<'a> {
@@ -32,9 +54,9 @@ pub(super) struct Scorer<'a> {
 
 impl<'a> Scorer<'a> {
     /// `stored` is the norm of the segment's bounds.
-    pub fn new(
+    fn new(
         level: SimdLevel,
-        postings: &WordPostings<'a>,
+        (postings, slop): (&WordPostings<'a>, u32),
         (weight, norm): (u32, LengthNorm),
         stored: LengthNorm,
     ) -> Self {
@@ -44,14 +66,48 @@ impl<'a> Scorer<'a> {
                 scored: None,
                 scores: [0; _],
             })),
-            _ => Reader::Phrase(PhraseCursor::new(level, postings, 0)),
+            _ => Reader::Phrase(PhraseCursor::new(level, postings, slop)),
         };
         let holders = postings.iter().map(|term| term.count()).min().unwrap_or(0);
         Self { reader, level, weight, norm, scale: BoundScale::new(stored, norm), holders, bound: 0 }
     }
 
-    pub fn is_phrase(&self) -> bool {
-        matches!(self.reader, Reader::Phrase(_))
+    /// For each of the plan's clauses and then its constants, a scorer if the segment has it.
+    pub fn all(
+        live: &'a LiveSegment,
+        plan: &'a Plan,
+        postings: impl Iterator<Item = Option<WordPostings<'a>>>,
+        scoring: &Scoring,
+        level: SimdLevel,
+    ) -> impl Iterator<Item = Option<Self>> {
+        let clauses = plan.clauses.iter().zip(postings).zip(&scoring.clauses).map(
+            move |((clause, postings), &scoring)| {
+                Some(Self::new(
+                    level,
+                    (&postings?, clause.words.slop),
+                    scoring,
+                    live.segment.text(clause.words.field)?.norm(),
+                ))
+            },
+        );
+        clauses.chain(plan.constants.iter().zip(&scoring.constants).map(move |((condition, _), &weight)| {
+            let reader = Reader::Constant((Matcher::new(live, condition, level)?, DocSet::new(level)).into());
+            let norm = LengthNorm::new(TextTotals::default());
+            Some(Self {
+                reader,
+                level,
+                weight,
+                norm,
+                scale: BoundScale::new(norm, norm),
+                holders: live.live_count(),
+                bound: 0,
+            })
+        }))
+    }
+
+    /// Whether it has blocks that can supply candidates.
+    pub fn is_word(&self) -> bool {
+        matches!(self.reader, Reader::Term(_))
     }
 
     pub fn weight(&self) -> u32 {
@@ -68,6 +124,7 @@ impl<'a> Scorer<'a> {
         let stored = match &mut self.reader {
             Reader::Term(term) => best(&mut term.cursor),
             Reader::Phrase(phrase) => phrase.cursors().map(best).min().unwrap_or(0),
+            Reader::Constant(_) => return self.bound = self.weight,
         };
         self.bound = if stored == 0 { 0 } else { self.scale.adjust(stored) * self.weight };
     }
@@ -78,15 +135,18 @@ impl<'a> Scorer<'a> {
         match &mut self.reader {
             Reader::Term(term) => term.cursor.add_scores(docs, self.norm, self.weight, scores),
             Reader::Phrase(phrase) => phrase.add_scores(docs, self.norm, self.weight, scores),
+            Reader::Constant(constant) => {
+                constant.0.for_each_among(docs, &mut constant.1, |at| scores[at] += self.weight)
+            }
         }
     }
 
-    /// A word's blocks that may hold documents from `start` up to `end`. A phrase has none.
+    /// A word's blocks that may hold documents from `start` up to `end`. Nothing else has any.
     #[inline]
     pub fn blocks_between(&mut self, start: u32, end: u32) -> std::ops::Range<usize> {
         match &mut self.reader {
             Reader::Term(term) => term.cursor.blocks_between(start, end),
-            Reader::Phrase(_) => 0..0,
+            _ => 0..0,
         }
     }
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
-use super::matcher::{Matcher, Sources};
+use super::matcher::Matcher;
+use super::values::Located;
 use crate::budget::{Budget, Paused, Resumable};
 use crate::index::{DocOrdinal, DocSet, Segment, Slice, Span};
 use crate::query::Condition;
-use crate::schema::{Schema, Stamp};
+use crate::schema::Stamp;
 use crate::simd::SimdLevel;
 
 /// Some documents, and the segments that hold them. Later writes do not change it.
@@ -24,6 +25,13 @@ impl Selection {
     /// The number of documents.
     pub fn count(&self) -> u64 {
         self.parts.iter().map(|(_, docs)| docs.len()).sum()
+    }
+
+    /// The documents, in no set order.
+    pub fn documents(&self) -> impl Iterator<Item = Located<'_>> {
+        self.parts
+            .iter()
+            .flat_map(|(segment, docs)| docs.iter().map(|doc| Located { segment, doc: DocOrdinal(doc) }))
     }
 
     /// Adds the documents of another slice.
@@ -75,7 +83,6 @@ impl OldestFirst {
 /// Finds a condition's matches in one slice.
 pub struct Selector<'a> {
     slice: &'a Slice,
-    schema: &'a Schema,
     condition: &'a Condition,
     level: SimdLevel,
     /// The matcher of the selection's last part, and where it goes on.
@@ -86,10 +93,9 @@ pub struct Selector<'a> {
 
 impl<'a> Selector<'a> {
     /// A selector that has done no work yet.
-    pub fn new(slice: &'a Slice, schema: &'a Schema, condition: &'a Condition, level: SimdLevel) -> Self {
+    pub fn new(slice: &'a Slice, condition: &'a Condition, level: SimdLevel) -> Self {
         Self {
             slice,
-            schema,
             condition,
             level,
             current: None,
@@ -120,9 +126,9 @@ impl Resumable for Selector<'_> {
                 }
             }
             let Some(live) = self.slice.segments().get(self.selection.parts.len()) else { return Ok(()) };
-            let sources = Sources { live, schema: self.schema, level: self.level, clauses: &[] };
-            self.current =
-                Matcher::new(&sources, self.condition).zip(Span::starting_at(0, live.segment.doc_count()));
+
+            self.current = Matcher::new(live, self.condition, self.level)
+                .zip(Span::starting_at(0, live.segment.doc_count()));
             self.selection.parts.push((live.segment.clone(), RoaringBitmap::new()));
         }
     }

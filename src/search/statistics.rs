@@ -9,7 +9,7 @@ use crate::index::{
     ABSENT, Cursor, DocOrdinal, DocSet, K1, LengthNorm, LiveSegment, QUALITY_SCALE, SPAN_DOCS, Slice, Span,
     TextTotals,
 };
-use crate::query::{Clause, Plan};
+use crate::query::{Clause, Plan, SortKey};
 use crate::schema::FieldId;
 use crate::simd::SimdLevel;
 
@@ -32,7 +32,7 @@ impl Statistics {
     pub fn words_of(plan: &Plan) -> impl Iterator<Item = (FieldId, &[u8])> {
         plan.clauses
             .iter()
-            .flat_map(|clause| clause.words.words.iter().map(|word| (clause.words.field, &**word)))
+            .flat_map(|clause| clause.words.words.iter().map(|word| (clause.words.field, word.as_bytes())))
     }
 
     /// Adds another slice's counts for the same plan.
@@ -118,6 +118,8 @@ fn live_holders(live: &LiveSegment, (field, word): (FieldId, &[u8]), level: Simd
 pub struct Scoring {
     /// Each clause's weight and length norm.
     pub(super) clauses: SmallVec<[(u32, LengthNorm); 4]>,
+    /// What each of the plan's constants adds.
+    pub(super) constants: Vec<u32>,
     /// BM25's score for each unit of the integer one.
     scale: f64,
 }
@@ -126,7 +128,7 @@ impl Scoring {
     /// Whether the order of hits depends on [`Statistics::holders`]. A lone clause has all the
     /// weight whatever its rarity, so it can be ranked before that is known.
     pub fn needs_holders(plan: &Plan) -> bool {
-        plan.clauses.len() > 1
+        plan.clauses.len() + plan.constants.len() > 1 || plan.sort.iter().any(SortKey::computes_with_score)
     }
 
     /// A clause weighs its boost times the sum of its words' inverse document frequencies.
@@ -139,24 +141,31 @@ impl Scoring {
                 idf += (1.0 + (documents - count + 0.5) / (count + 0.5)).ln();
                 can_match &= count > 0.0;
             }
-            if can_match { idf * f64::from(clause.boost) } else { 0.0 }
+            if can_match { idf * clause.boost } else { 0.0 }
         };
         let weights: SmallVec<[f64; 4]> = plan.clauses.iter().map(weigh).collect();
-        let total: f64 = weights.iter().sum();
+        let total: f64 =
+            weights.iter().sum::<f64>() + plan.constants.iter().map(|(_, boost)| boost).sum::<f64>();
+        let scaled = |weight: f64| ((weight / total * TOTAL_WEIGHT).round() as u32).max(1);
         let share = |(clause, weight): (&Clause, &f64)| match clause.boost {
-            0 => 0,
+            0.0 => 0,
             _ if !Self::needs_holders(plan) => TOTAL_WEIGHT as u32,
-            _ => ((weight / total * TOTAL_WEIGHT).round() as u32).max(1),
+            _ => scaled(*weight),
         };
         let shares = plan.clauses.iter().zip(&weights).map(share);
         Self {
             clauses: shares.zip(statistics.fields.iter().copied().map(LengthNorm::new)).collect(),
+            constants: plan
+                .constants
+                .iter()
+                .map(|(_, boost)| scaled(*boost) * (QUALITY_SCALE / (K1 + 1.0)) as u32)
+                .collect(),
             scale: total * f64::from(K1 + 1.0) / (TOTAL_WEIGHT * f64::from(QUALITY_SCALE)),
         }
     }
 
     /// The BM25 score that an integer score stands for.
-    pub fn bm25(&self, score: u32) -> f32 {
-        (f64::from(score) * self.scale) as f32
+    pub fn bm25(&self, score: u64) -> f64 {
+        score as f64 * self.scale
     }
 }

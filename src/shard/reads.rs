@@ -32,7 +32,7 @@ impl Part {
     ) -> Partial {
         let (level, is_heavy) = (self.options.index.simd, view.is_cold || plan.is_heavy());
         let search = async move || {
-            let mut search = SliceSearch::new(&view.slice, &view.schema, &plan, &scoring, level);
+            let mut search = SliceSearch::new(&view.slice, &plan, &scoring, level);
             drive(&mut search, || Instant::now() >= deadline).await;
             search.finish()
         };
@@ -44,7 +44,7 @@ impl Part {
         let (level, view) = (self.options.index.simd, self.view());
         let is_heavy = view.is_cold || condition.weight() > Plan::MAX_LIGHT_WEIGHT;
         let select = async move || {
-            let mut selector = Selector::new(&view.slice, &view.schema, &condition, level);
+            let mut selector = Selector::new(&view.slice, &condition, level);
             drive(&mut selector, || false).await;
             selector.finish()
         };

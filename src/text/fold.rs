@@ -18,6 +18,11 @@ pub fn fold_case(value: &str) -> Cow<'_, str> {
     composed.chars().map(|letter| CaseMapper::new().simple_fold(letter)).collect::<String>().into()
 }
 
+/// A word as it is indexed, but not stemmed.
+pub fn fold_word(word: &str) -> String {
+    strip_accents(&fold_spelling(word)).into_owned()
+}
+
 /// A word as it is spelled: compatibility forms unified and case folded, but with its accents.
 pub(super) fn fold_spelling(word: &str) -> String {
     if word.is_ascii() {

@@ -2,6 +2,8 @@
 //!
 //! Each member has a *cost*: two for each typo, and one more if the word goes on past what was typed.
 
+use std::fmt;
+
 /// The most typos in one word.
 pub const MAX_TYPOS: u8 = 2;
 /// Costs are below this.
@@ -49,6 +51,14 @@ impl Pattern {
         }
     }
 
+    /// Its members that have at most `typos` typos.
+    pub fn within(&self, typos: u8) -> Self {
+        match self {
+            Self::Near(near) => Self::Near(Near { typos: near.typos.min(typos), ..Near::clone(near) }.into()),
+            other => other.clone(),
+        }
+    }
+
     /// The fewest typos that a search must allow for it to add any member.
     pub fn least_typos(&self) -> u8 {
         match self {
@@ -74,6 +84,34 @@ impl Pattern {
             Self::Near(near) => [0, 2, 12][usize::from(near.typos.min(typos))],
             Self::Infix(inner, ..) if inner.len() >= 3 => 16,
             Self::Glob(_) | Self::Infix(..) => 1000,
+        }
+    }
+}
+
+/// In the advanced syntax, with a word's cost after `+`.
+impl fmt::Display for Pattern {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Word(word, 0) => out.write_str(word),
+            Self::Word(word, cost) => write!(out, "{word}+{cost}"),
+            Self::Prefix(start) => write!(out, "{start}*"),
+            Self::Near(near) => write!(
+                out,
+                "{}~{}{}",
+                String::from_iter(&near.places.0),
+                near.typos,
+                if near.is_prefix { "*" } else { "" }
+            ),
+            Self::Glob(glob) => {
+                let star = |at: usize| if glob.stars >> at & 1 == 1 { "*" } else { "" };
+                glob.places
+                    .0
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(at, character)| write!(out, "{}{character}", star(at)))?;
+                out.write_str(star(glob.places.0.len()))
+            }
+            Self::Infix(inner, ..) => write!(out, "*{inner}*"),
         }
     }
 }

@@ -8,7 +8,7 @@ use icu_properties::props::{
 use icu_properties::{CodePointMapData, CodePointSetData};
 use icu_segmenter::{GraphemeClusterSegmenter, WordSegmenter};
 
-use super::fold::{fold_spelling, is_silent, strip_accents};
+use super::fold::{fold_word, is_silent};
 use super::rules::WordRules;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,7 +106,7 @@ pub fn typed_end(rules: &WordRules, word: &str, typed: usize) -> usize {
     let mut folded = 0;
     let mut letters = graphemes(rules, word).filter(|(_, class)| *class != Class::Separator);
     let last = letters.find(|(bytes, _)| {
-        folded += strip_accents(&fold_spelling(&word[bytes.clone()])).chars().count();
+        folded += fold_word(&word[bytes.clone()]).chars().count();
         folded >= typed
     });
     last.map_or(word.len(), |(bytes, _)| bytes.end)

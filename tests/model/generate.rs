@@ -4,7 +4,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::query::{Filter, Item, Query, Sort};
+use super::query::{Filter, Item, Query, Sort, Tiers};
 
 const BRANDS: [&str; 8] = ["Acme", "ACME", "acme", "Bolt, Inc.", "C++", "C#", "Zed", "zed co"];
 
@@ -111,6 +111,19 @@ impl Generator {
         }
     }
 
+    fn tiers(&mut self) -> Tiers {
+        Tiers {
+            prefix: !self.one_in(4),
+            typos: self.pick(&[0, 1, 2, 2]),
+            min_len_2typo: self.pick(&[5, 7]),
+            typo_threshold: self.pick(&[0, 1, 1, 30]),
+            drop_threshold: self.pick(&[0, 1, 1, 8]),
+            text_match_type: self.pick(&["max_score", "max_score", "max_weight", "sum_score"]),
+            exact_first: !self.one_in(5),
+            early_first: self.one_in(5),
+        }
+    }
+
     pub fn query(&mut self) -> Query {
         let item = |own: &mut Self| {
             let length = if own.one_in(5) { 2..4 } else { 1..2 };
@@ -122,6 +135,10 @@ impl Generator {
         let keys = self.some_of(&["price", "stock", "brand", "sale", "_text_match", "_seq_id"], key_count);
         let facet_count = if self.one_in(3) { 1..3 } else { 0..1 };
         Query {
+            tiers: self.rng.bool().then(|| self.tiers()),
+            group: self
+                .one_in(8)
+                .then(|| (self.pick(&["brand", "stock", "tags", "price"]), self.pick(&[1, 3]))),
             items: self.several(0..5, item),
             fields: searched.into_iter().map(|field| (field, self.pick(&[1, 1, 1, 2, 7, 0]))).collect(),
             any: self.rng.bool(),

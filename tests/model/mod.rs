@@ -5,9 +5,10 @@
 mod generate;
 mod query;
 mod scoring;
+mod tiered;
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
@@ -125,15 +126,26 @@ impl Document {
         }
     }
 
-    fn matches(&self, query: &Query) -> bool {
+    fn matches(&self, query: &Query, tiered: Option<&tiered::Ranking<'_>>) -> bool {
         let holds =
             |item: &Item| query.fields.iter().any(|(field, _)| self.frequency(field, &item.words) > 0);
         let mut wanted = query.items.iter().filter(|item| !item.is_excluded).peekable();
-        let has_text =
-            wanted.peek().is_none() || if query.any { wanted.any(holds) } else { wanted.all(holds) };
-        has_text
+        query.filter.as_ref().is_none_or(|filter| self.passes(filter))
             && !query.items.iter().filter(|item| item.is_excluded).any(holds)
-            && query.filter.as_ref().is_none_or(|filter| self.passes(filter))
+            && match tiered {
+                Some(tiered) => tiered.matches(self),
+                None => {
+                    wanted.peek().is_none() || if query.any { wanted.any(holds) } else { wanted.all(holds) }
+                }
+            }
+    }
+
+    /// The values that name its group.
+    fn group(&self, field: &str) -> Vec<String> {
+        let mut values: Vec<_> = self.field(field).values.iter().map(Scalar::show).collect();
+        values.sort();
+        values.dedup();
+        values
     }
 }
 
@@ -141,8 +153,10 @@ impl Document {
 #[derive(Debug, PartialEq)]
 pub struct Answer {
     pub found: u64,
-    /// Each hit's document and integer score.
+    /// Each hit's document and integer score. A group's hits follow each other.
     pub hits: Vec<(Value, u64)>,
+    /// The number of matches in each group of the page.
+    pub group_sizes: Vec<u64>,
     pub facets: Vec<FacetAnswer>,
 }
 
@@ -211,10 +225,28 @@ impl Model {
     }
 
     pub fn search(&self, query: &Query) -> Answer {
-        let clauses = scoring::clauses(self, query);
-        let newest_first = self.documents.values().rev().filter(|document| document.matches(query));
+        let matching = |tiered: Option<&tiered::Ranking<'_>>| -> Vec<&Document> {
+            self.documents.values().rev().filter(|document| document.matches(query, tiered)).collect()
+        };
+        let count = |tiered: &tiered::Ranking<'_>| match query.group {
+            Some((field, _)) => matching(Some(tiered))
+                .iter()
+                .map(|document| document.group(field))
+                .collect::<BTreeSet<_>>()
+                .len(),
+            None => matching(Some(tiered)).len(),
+        };
+        let has_words = query.items.iter().any(|item| !item.is_excluded);
+        let tiered =
+            query.tiers.as_ref().filter(|_| has_words).map(|tiers| tiered::Ranking::new(query, tiers, count));
+        let clauses = if tiered.is_some() { Vec::new() } else { scoring::clauses(self, query) };
+        let score = |document| {
+            tiered
+                .as_ref()
+                .map_or_else(|| scoring::score(&clauses, document), |tiered| tiered.score(document))
+        };
         let mut matches: Vec<_> =
-            newest_first.map(|document| (document, scoring::score(&clauses, document))).collect();
+            matching(tiered.as_ref()).into_iter().map(|document| (document, score(document))).collect();
 
         let mut keys = query.sort.clone();
         if keys.len() < 3 && keys.iter().all(|key| key.field != "_text_match") {
@@ -224,11 +256,23 @@ impl Model {
             keys.iter().fold(Ordering::Equal, |order, key| order.then_with(|| self.order(key, a, b)))
         });
 
-        let page = matches.iter().skip(query.offset).take(query.limit);
+        // Without `group_by`, each match is a group of its own.
+        let (mut groups, mut places) = (Vec::<Vec<(&Document, u64)>>::new(), HashMap::new());
+        for found in matches {
+            let place = query.group.map_or(groups.len(), |(field, _)| {
+                *places.entry(found.0.group(field)).or_insert(groups.len())
+            });
+            groups.resize_with(groups.len().max(place + 1), Vec::new);
+            groups[place].push(found);
+        }
+        let page = groups.iter().skip(query.offset).take(query.limit);
+        let hits =
+            page.clone().flat_map(|group| group.iter().take(query.group.map_or(1, |(_, limit)| limit)));
         Answer {
-            found: matches.len() as u64,
-            hits: page.map(|(document, score)| (document.json.clone(), *score)).collect(),
-            facets: query.facets.iter().map(|field| facet(&matches, field, query.max_facet_values)).collect(),
+            found: groups.len() as u64,
+            hits: hits.map(|(document, score)| (document.json.clone(), *score)).collect(),
+            group_sizes: page.filter(|_| query.group.is_some()).map(|group| group.len() as u64).collect(),
+            facets: query.facets.iter().map(|field| facet(&groups, field, query.max_facet_values)).collect(),
         }
     }
 
@@ -246,20 +290,26 @@ impl Model {
     }
 }
 
-fn facet(matches: &[(&Document, u64)], field: &str, listed: usize) -> FacetAnswer {
-    let mut values: Vec<&Scalar> = Vec::new();
-    for (document, _) in matches {
-        let own = &document.field(field).values;
-        values.extend(
-            own.iter().enumerate().filter(|(at, value)| !own[..*at].contains(value)).map(|(_, value)| value),
-        );
-    }
+/// The values of a field among some documents, each once, in order.
+fn distinct<'a>(documents: &[(&'a Document, u64)], field: &str) -> Vec<&'a Scalar> {
+    let mut values: Vec<_> =
+        documents.iter().flat_map(|(document, _)| &document.field(field).values).collect();
+    values.sort_by(|a, b| a.compare(b));
+    values.dedup();
+    values
+}
+
+fn facet(groups: &[Vec<(&Document, u64)>], field: &str, listed: usize) -> FacetAnswer {
+    let mut values: Vec<_> = groups.iter().flat_map(|group| distinct(group, field)).collect();
     values.sort_by(|a, b| a.compare(b));
     let mut counts: Vec<_> =
         values.chunk_by(|a, b| a == b).map(|run| (run[0].show(), run.len() as u64)).collect();
     counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    let number = |value: &&Scalar| if let Scalar::Number(number) = value { Some(*number) } else { None };
-    let numbers: Vec<f64> = values.iter().filter_map(number).collect();
+    let number = |value: &Scalar| if let Scalar::Number(number) = value { Some(*number) } else { None };
+    let each_document = groups.iter().flat_map(|group| group.chunks(1));
+    let mut numbers: Vec<f64> =
+        each_document.flat_map(|one| distinct(one, field)).filter_map(number).collect();
+    numbers.sort_by(f64::total_cmp);
     FacetAnswer {
         total_values: counts.len() as u64,
         counts: counts.into_iter().take(listed).collect(),

@@ -30,8 +30,25 @@ pub struct Sort {
     pub missing_first: bool,
 }
 
+/// The settings of the tiered ranking.
+#[derive(Clone, Debug)]
+pub struct Tiers {
+    pub prefix: bool,
+    pub typos: u8,
+    pub min_len_2typo: usize,
+    pub typo_threshold: usize,
+    pub drop_threshold: usize,
+    pub text_match_type: &'static str,
+    pub exact_first: bool,
+    pub early_first: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Query {
+    /// None for BM25.
+    pub tiers: Option<Tiers>,
+    /// A field, and the hits that each group keeps.
+    pub group: Option<(&'static str, usize)>,
     pub items: Vec<Item>,
     /// Each with its weight.
     pub fields: Vec<(&'static str, u32)>,
@@ -83,11 +100,11 @@ impl Query {
             let missing = if key.missing_first { "(missing_values: first)" } else { "" };
             format!("{}{missing}:{}", key.field, if key.descending { "desc" } else { "asc" })
         };
-        vec![
+        let mut parameters = vec![
             ("q", if self.items.is_empty() { "*".to_owned() } else { join(&self.items, " ", item) }),
             ("query_by", join(&self.fields, ",", |(field, _)| (*field).to_owned())),
             ("query_by_weights", join(&self.fields, ",", |(_, weight)| weight.to_string())),
-            ("ranking", "bm25".to_owned()),
+            ("ranking", if self.tiers.is_some() { "tiered" } else { "bm25" }.to_owned()),
             ("match", if self.any { "any" } else { "all" }.to_owned()),
             ("filter_by", self.filter.as_ref().map(Filter::to_string).unwrap_or_default()),
             ("sort_by", join(&self.sort, ",", key)),
@@ -95,6 +112,23 @@ impl Query {
             ("max_facet_values", self.max_facet_values.to_string()),
             ("offset", self.offset.to_string()),
             ("limit", self.limit.to_string()),
-        ]
+        ];
+        if let Some((field, limit)) = self.group {
+            parameters.extend([("group_by", field.to_owned()), ("group_limit", limit.to_string())]);
+        }
+        if let Some(tiers) = &self.tiers {
+            parameters.extend([
+                ("prefix", tiers.prefix.to_string()),
+                ("num_typos", tiers.typos.to_string()),
+                ("min_len_2typo", tiers.min_len_2typo.to_string()),
+                ("typo_tokens_threshold", tiers.typo_threshold.to_string()),
+                ("drop_tokens_threshold", tiers.drop_threshold.to_string()),
+                ("split_join_tokens", "off".to_owned()),
+                ("text_match_type", tiers.text_match_type.to_owned()),
+                ("prioritize_exact_match", tiers.exact_first.to_string()),
+                ("prioritize_token_position", tiers.early_first.to_string()),
+            ]);
+        }
+        parameters
     }
 }

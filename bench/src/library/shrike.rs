@@ -11,7 +11,7 @@ use shrike::budget::{Budget, Resumable};
 use shrike::index::{
     IndexOptions, LiveSegment, Segment, SegmentBuilder, SegmentId, SegmentMerger, Slice, concatenate,
 };
-use shrike::query::{MatchMode, Plan, SearchRequest};
+use shrike::query::{MatchMode, Plan, Ranking, Search, SearchRequest, TextOptions};
 use shrike::schema::{DocumentReader, Schema, Stamp};
 use shrike::search::{Partial, Scoring, SliceSearch, StatisticsGatherer};
 use shrike::simd::SimdLevel;
@@ -42,7 +42,7 @@ impl Shrike {
         let mut gatherer = StatisticsGatherer::new(&self.slice, plan, self.level);
         gatherer.run(Budget::STEP_NANOS);
         let scoring = Scoring::new(plan, &gatherer.finish());
-        let mut search = SliceSearch::new(&self.slice, &self.schema, plan, &scoring, self.level);
+        let mut search = SliceSearch::new(&self.slice, plan, &scoring, self.level);
         search.run(Budget::STEP_NANOS);
         search.finish()
     }
@@ -92,8 +92,10 @@ impl Library for Shrike {
             Matching::Any => (words, MatchMode::Any),
             Matching::Phrase => (format!("\"{words}\""), MatchMode::All),
         };
-        let request = SearchRequest { q: &q, match_mode, limit: HITS, ..SearchRequest::default() };
-        let with_count = request.plan(&self.schema, &mut Tokenizer::new(self.level))?;
+        let text = TextOptions { ranking: Some(Ranking::Bm25), match_mode, ..TextOptions::default() };
+        let request = SearchRequest { q: &q, text, limit: HITS, ..SearchRequest::default() };
+        let with_count =
+            Plan::clone(&Search::new(&request, &self.schema, &(), &mut Tokenizer::new(self.level))?.plan);
         Ok(Plans { top10: Plan { count: false, ..with_count.clone() }, with_count })
     }
 

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use super::trie::{Branch, Trie};
 use super::{Dictionary, Terms};
 use crate::index::table::Table;
-use crate::text::{Automaton, COSTS, Glob, Pattern};
+use crate::ranges::coalesce;
+use crate::text::{Automaton, COSTS, Pattern};
 
 type Ranges = SmallVec<[Range<u32>; 1]>;
 
@@ -78,12 +79,8 @@ impl Dictionary {
             }
         }
         for ranges in set.by_cost.iter_mut().filter(|ranges| ranges.len() > 1) {
-            ranges.sort_unstable_by_key(|range| range.start);
-            ranges.dedup_by(|next, kept| {
-                let touches = next.start <= kept.end;
-                kept.end = if touches { kept.end.max(next.end) } else { kept.end };
-                touches
-            });
+            let kept = coalesce(ranges);
+            ranges.truncate(kept);
         }
         set
     }
@@ -96,7 +93,7 @@ impl Dictionary {
                     .for_each(|branch| set.push(1, branch.ordinals()));
             }
             Pattern::Near(near) => walk(trie, &**near, self.root(), near.start(), typos, None, set),
-            Pattern::Glob(glob) => walk(trie, &**glob as &Glob, self.root(), glob.start(), typos, None, set),
+            Pattern::Glob(glob) => walk(trie, &**glob, self.root(), glob.start(), typos, None, set),
             Pattern::Word(..) | Pattern::Infix(..) => unreachable!("a field that allows infixes has a table"),
         }
     }
@@ -160,7 +157,7 @@ mod tests {
     use crate::index::concatenate;
     use crate::index::dictionary::{DictionaryWriter, Marker};
     use crate::index::output::Output;
-    use crate::text::Near;
+    use crate::text::{Glob, Near};
 
     fn patterns() -> impl Strategy<Value = Pattern> {
         prop_oneof![

@@ -1,0 +1,62 @@
+//! The search routes.
+
+mod explain;
+mod highlights;
+mod multi;
+mod params;
+mod render;
+
+use std::time::Instant;
+
+pub(super) use self::multi::multi_search;
+use self::params::{Paging, SearchParams};
+use self::render::Page;
+use super::error::ApiError;
+use super::params::Params;
+use super::reply;
+use crate::http::{Response, ResponseBody, StatusCode};
+use crate::query::{Names, Selected};
+use crate::router::{Collection, Router};
+
+/// The most that one page's documents may add up to.
+const MAX_PAGE_BYTES: usize = 256 << 20;
+
+pub(super) async fn search(
+    router: &Router,
+    collection: &Collection,
+    params: &Params<'_>,
+) -> Result<Response, ApiError> {
+    let body = find(router, collection, params, None).await?.render(router).await;
+    Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(body)))
+}
+
+/// Runs a search. With `paging`, all hits up to the end of that page are found, in place of its own.
+async fn find(
+    router: &Router,
+    collection: &Collection,
+    params: &Params<'_>,
+    paging: Option<Paging>,
+) -> Result<Page, ApiError> {
+    let started = Instant::now();
+    let filters = params.filters();
+    let mut asked = SearchParams::read(params, &filters)?;
+    if let Some(Paging { offset, limit, .. }) = paging {
+        (asked.request.offset, asked.request.limit) = (0, limit.saturating_add(offset as usize));
+    }
+    let results = router.search(collection, &asked.request, &asked.marks).await?;
+    let names = Names::new(&collection.schema, router);
+    let mut selected =
+        Selected::parse(asked.include_fields, asked.exclude_fields, &results.search.joins, names)?;
+    let mut joined = Vec::new();
+    if !selected.related.is_empty() {
+        Box::pin(router.prepare_related(&mut selected)).await?;
+        joined = Box::pin(router.with_related(&results.hits().collect::<Vec<_>>(), &selected)).await?;
+    }
+    let page = Page::new(results, asked, selected.projection, joined, router.simd(), started);
+    if page.document_bytes > MAX_PAGE_BYTES {
+        return Err(ApiError::over_limit(format!(
+            "This page's documents are over the limit of {MAX_PAGE_BYTES} bytes. Lower `per_page`."
+        )));
+    }
+    Ok(page)
+}

@@ -1,0 +1,234 @@
+//! Joins: how two collections' documents name each other, and which come back with a hit.
+
+use std::ops::Bound::Included;
+use std::sync::Arc;
+
+use super::condition::Condition;
+use super::error::QueryError;
+use super::filter::long_string;
+use super::lists::{call, list, option};
+use super::names::Names;
+use crate::schema::value::{self, LONG_STRING};
+use crate::schema::{Field, Projection, Scalar, Schema};
+
+/// How deep joins may nest.
+pub(super) const MAX_JOIN_DEPTH: usize = 4;
+
+/// The values by which a document names others, or is named.
+#[derive(Clone, Debug)]
+pub enum Key {
+    /// Its id.
+    Id,
+    /// A field's.
+    Field(Box<Field>),
+}
+
+impl Key {
+    fn named(schema: &Schema, name: &str) -> Option<Self> {
+        match name {
+            "id" => Some(Self::Id),
+            _ => schema
+                .field_named(name)
+                .filter(|field| field.index)
+                .map(|field| Self::Field(field.clone().into())),
+        }
+    }
+
+    /// The documents that have one of `keys`, letter case included.
+    pub fn one_of(&self, keys: impl IntoIterator<Item = Box<str>>) -> Condition {
+        let Self::Field(field) = self else { return Condition::Ids(keys.into_iter().collect()) };
+        let (mut ranges, mut long) = (Vec::new(), Vec::new());
+        for key in keys {
+            let mut encoded = Vec::new();
+            match field.kind.scalar {
+                Scalar::String => value::append_string(&key, field.keeps_long_values(), &mut encoded),
+                Scalar::Bool => encoded.extend(value::encode_integer((&*key == "true").into())),
+                Scalar::Float => encoded.extend(key.parse().into_iter().flat_map(value::encode_float)),
+                _ => encoded.extend(key.parse().into_iter().flat_map(value::encode_integer)),
+            }
+            if encoded == LONG_STRING {
+                long.push(long_string(field, &key, false));
+            } else {
+                ranges.push((Included(encoded.as_slice().into()), Included(encoded.into())));
+            }
+        }
+        Condition::or([Condition::Values(field.id, ranges)].into_iter().chain(long))
+    }
+}
+
+/// A document is related to those of another collection with which it shares a key.
+#[derive(Clone, Debug)]
+pub struct Link {
+    /// The other collection's name.
+    pub collection: String,
+    /// Its schema, by which `other` was found.
+    pub schema: Arc<Schema>,
+    /// The key on this side.
+    pub own: Key,
+    /// The key on that side.
+    pub other: Key,
+}
+
+impl Link {
+    /// By a reference in either direction. This side's is tried first.
+    pub(super) fn to(collection: &str, names: Names<'_>) -> Result<Self, QueryError> {
+        let failed = |problem| QueryError::Join { collection: collection.to_owned(), problem };
+        let schema = names.catalog.schema(collection).ok_or_else(|| failed("there is no such collection"))?;
+        let keys = |from: &Schema, to: &Schema| {
+            let (field, reference) = from.fields().iter().find_map(|field| {
+                Some((field, field.reference.as_ref().filter(|reference| reference.collection == to.name())?))
+            })?;
+            Some((Key::Field(field.clone().into()), Key::named(to, &reference.field)?))
+        };
+        let (own, other) = keys(names.schema, &schema)
+            .or_else(|| keys(&schema, names.schema).map(|(other, own)| (own, other)))
+            .ok_or_else(|| failed("neither collection has a `reference` to an indexed field of the other"))?;
+        Ok(Self { collection: collection.to_owned(), schema, own, other })
+    }
+
+    /// The names on the other side.
+    pub fn names<'a>(&'a self, own: Names<'a>) -> Names<'a> {
+        Names { schema: &self.schema, ..own }
+    }
+}
+
+/// Some related document meets a condition.
+#[derive(Clone, Debug)]
+pub struct Join {
+    /// Which are related.
+    pub link: Link,
+    /// A test of the other collection's documents.
+    pub condition: Condition,
+}
+
+/// How related documents are put into a hit's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nesting {
+    /// Under one key: an object if there is one, or else an array.
+    Nest,
+    /// Under one key, always as an array.
+    NestArray,
+    /// Their fields beside the hit's own.
+    Merge,
+}
+
+/// Related documents that come back with each hit.
+#[derive(Clone, Debug)]
+pub struct Related {
+    /// Which are related, and which of those are wanted.
+    pub join: Join,
+    /// What is shown of each.
+    pub selected: Selected,
+    /// The key that they go under, or with [`Nesting::Merge`] the start of each of their keys.
+    pub alias: Option<String>,
+    /// Where they go.
+    pub nesting: Nesting,
+    /// Their order.
+    pub sort_by: String,
+    /// The most that are shown.
+    pub limit: Option<usize>,
+    /// The key that their number goes under.
+    pub count_as: Option<String>,
+}
+
+/// `include_fields` and `exclude_fields`, with their joins.
+#[derive(Clone, Debug, Default)]
+pub struct Selected {
+    /// The document's own fields.
+    pub projection: Projection,
+    /// Those of other collections.
+    pub related: Vec<Related>,
+}
+
+impl Selected {
+    /// The documents of `joins` are shown whole unless either list names their collection.
+    pub fn parse(include: &str, exclude: &str, joins: &[Join], names: Names<'_>) -> Result<Self, QueryError> {
+        if joins.is_empty() && !include.contains('$') && !exclude.contains('$') {
+            return Ok(Self { projection: Projection::new(include, exclude), related: Vec::new() });
+        }
+        Self::parse_within(include, exclude, joins, names, 0)
+    }
+
+    fn parse_within(
+        include: &str,
+        exclude: &str,
+        joins: &[Join],
+        names: Names<'_>,
+        depth: usize,
+    ) -> Result<Self, QueryError> {
+        QueryError::check_limit(depth, MAX_JOIN_DEPTH, "The nesting of joins in `include_fields`")?;
+        let is_join = |item: &&str| item.starts_with('$') && item.contains('(');
+        let own = |text| list(text).filter(|item| !is_join(item)).collect::<Vec<_>>().join(",");
+        let excluded = |collection: &str| {
+            list(exclude)
+                .filter(is_join)
+                .filter_map(call)
+                .find(|(name, _)| name[1..] == *collection)
+                .map_or("", |(_, inner)| inner)
+        };
+        let mut asked: Vec<(&str, &str, Option<&str>)> = Vec::new();
+        for item in list(include).filter(is_join) {
+            let (head, alias) = item
+                .rsplit_once(" as ")
+                .filter(|_| !item.ends_with(')'))
+                .map_or((item, None), |(head, alias)| (head, Some(alias.trim())));
+            let (name, inner) = call(head).ok_or_else(|| {
+                QueryError::item("include_fields", item, "write a join as `$collection(fields)`")
+            })?;
+            asked.push((&name[1..], inner, alias));
+        }
+        QueryError::check_limit(asked.len(), 16, "The number of joins in `include_fields`")?;
+        let implied = joins
+            .iter()
+            .map(|join| join.link.collection.as_str())
+            .filter(|name| asked.iter().all(|(other, ..)| other != name));
+        asked.extend(implied.map(|name| (name, "", None)).collect::<Vec<_>>());
+
+        let mut related = Vec::new();
+        for (collection, inner, alias) in asked.into_iter().filter(|(name, ..)| excluded(name) != "*") {
+            let join = match joins.iter().find(|join| join.link.collection == collection) {
+                Some(join) => join.clone(),
+                None => Join { link: Link::to(collection, names)?, condition: Condition::ALL },
+            };
+            let (mut fields, mut inner_joins) = (Vec::new(), Vec::new());
+            super::search::gather_joins(&join.condition, &mut inner_joins);
+            let mut one = Related {
+                join,
+                selected: Self::default(),
+                alias: alias.map(str::to_owned),
+                nesting: Nesting::Nest,
+                sort_by: String::new(),
+                limit: None,
+                count_as: None,
+            };
+            for item in list(inner) {
+                let bad = |problem| QueryError::item("include_fields", item, problem);
+                match option(item).filter(|_| !item.starts_with('$')) {
+                    None => fields.push(item),
+                    Some(("strategy", "nest")) => one.nesting = Nesting::Nest,
+                    Some(("strategy", "nest_array")) => one.nesting = Nesting::NestArray,
+                    Some(("strategy", "merge")) => one.nesting = Nesting::Merge,
+                    Some(("strategy", _)) => return Err(bad("the strategy is nest, nest_array or merge")),
+                    Some(("limit", limit)) => {
+                        one.limit = Some(limit.parse().map_err(|_| bad("the limit is a whole number"))?)
+                    }
+                    Some(("related_docs_count", key)) => one.count_as = Some(key.to_owned()),
+                    Some(("sort_by", key)) => one.sort_by = key.to_owned(),
+                    Some(_) if !one.sort_by.is_empty() => one.sort_by += &format!(",{item}"),
+                    Some(_) => {
+                        return Err(bad("the options are strategy, sort_by, limit and related_docs_count"));
+                    }
+                }
+            }
+            one.selected = Self::parse_within(
+                &fields.join(","),
+                excluded(collection),
+                &inner_joins,
+                one.join.link.names(names),
+                depth + 1,
+            )?;
+            related.push(one);
+        }
+        Ok(Self { projection: Projection::new(&own(include), &own(exclude)), related })
+    }
+}

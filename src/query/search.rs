@@ -1,0 +1,202 @@
+//! A checked request: the plan for the shards, and what the router makes of their answers.
+
+use std::sync::Arc;
+
+use super::aggregations::{Aggregation, parse_aggregations};
+use super::condition::Condition;
+use super::error::QueryError;
+use super::facets::{FacetRequest, parse_facets};
+use super::filter::parse_filters;
+use super::join::Join;
+use super::lists::list;
+use super::names::{Catalog, Names};
+use super::plan::{Grouping, Plan};
+use super::request::{MAX_HITS, SearchRequest};
+use super::sort::{Buckets, SortKey, SortSource, parse_sort};
+use super::text::{Relaxation, TextQuery, Widening, plan_text};
+use crate::schema::Schema;
+use crate::text::Tokenizer;
+
+const MAX_GROUP_LIMIT: usize = 99;
+
+/// A search that is ready to run.
+#[derive(Debug)]
+pub struct Search {
+    /// What the shards run. [`Self::widen`] changes it.
+    pub plan: Arc<Plan>,
+    /// The words of `q`, if it has any.
+    pub text: Option<Arc<TextQuery>>,
+    /// The facets, in the order asked for.
+    pub facets: Vec<FacetRequest>,
+    /// How many values each facet lists.
+    pub max_facet_values: usize,
+    /// The aggregations, in the order asked for.
+    pub aggregations: Vec<Aggregation>,
+    /// Which of the ranked hits are the page. The plan may rank more.
+    pub page: std::ops::Range<usize>,
+    /// How the best hits' scores are made to tie.
+    pub buckets: Option<Buckets>,
+    /// The joins that a match meets, whose documents come back with it.
+    pub joins: Vec<Join>,
+    /// How many variants each word may have.
+    pub max_candidates: Option<usize>,
+    widening: Option<Widening>,
+}
+
+impl Search {
+    /// Checks a request against a schema and plans it.
+    pub fn new(
+        request: &SearchRequest<'_>,
+        schema: &Schema,
+        catalog: &dyn Catalog,
+        tokenizer: &mut Tokenizer,
+    ) -> Result<Self, QueryError> {
+        let end = request.offset.saturating_add(request.limit as u64);
+        if end > MAX_HITS as u64 {
+            return Err(QueryError::TooDeep { end, limit: MAX_HITS });
+        }
+        let names = Names { schema, catalog, is_strict: request.validate_field_names };
+        let mut filter = parse_filters(request.filter_by, names, tokenizer)?.unwrap_or(Condition::ALL);
+        let mut joins = Vec::new();
+        gather_joins(&filter, &mut joins);
+        if !request.within.is_all() {
+            filter = Condition::and([filter, request.within.clone()]);
+        }
+        let (after, grouping) = (request.after.clone(), grouping(request, names)?);
+        let mut plan = Plan {
+            after,
+            grouping,
+            offset: request.offset as usize,
+            limit: request.limit,
+            ..Plan::counting(filter)
+        };
+        let (text, widening) = plan_text(request.q, &request.text, names, tokenizer, &mut plan)?;
+        let buckets;
+        (plan.sort, buckets) = parse_sort(request.sort_by, names, plan.is_scored(), tokenizer)?;
+        if plan.grouping.is_none() && plan.sort.iter().any(|key| matches!(key.source, SortSource::GroupSize))
+        {
+            return Err(QueryError::item("sort_by", "_group_found", "it needs `group_by`"));
+        }
+        if buckets.is_some() && plan.after.is_some() {
+            return Err(QueryError::item("sort_by", request.sort_by, "buckets cannot be paged by `cursor`"));
+        }
+        let page = plan.offset..end as usize;
+        if buckets.is_some() && plan.limit > 0 {
+            (plan.offset, plan.limit) = (0, page.end.max(Buckets::HITS));
+        }
+        let facets = parse_facets(request, names, tokenizer)?;
+        let aggregations = parse_aggregations(request.aggregations, names)?;
+        let own_facets = facets.iter().filter(|facet| facet.link.is_none() && !facet.is_top_k);
+        let fields = own_facets
+            .filter_map(|facet| facet.field)
+            .chain(aggregations.iter().filter_map(|each| each.field));
+        for (field, _) in fields {
+            plan.tallies.extend((!plan.tallies.contains(&field)).then_some(field));
+        }
+        let (max_facet_values, max_candidates) = (request.max_facet_values, request.text.max_candidates);
+        Ok(Self {
+            plan: Arc::new(plan),
+            text,
+            facets,
+            max_facet_values,
+            aggregations,
+            page,
+            buckets,
+            joins,
+            max_candidates,
+            widening,
+        })
+    }
+
+    /// Whether the router has joins to resolve.
+    pub fn has_joins(&self) -> bool {
+        let in_key = |key: &SortKey| match &key.source {
+            SortSource::Rules(rules) => rules.iter().any(|(condition, _)| condition.has_join()),
+            source => matches!(source, SortSource::Joined(_)),
+        };
+        self.plan.filter.has_join() || self.plan.sort.iter().any(in_key)
+    }
+
+    /// Leaves a word only these variants, each with its cost.
+    pub fn restrict(&mut self, word: usize, kept: &[(Box<str>, u8)]) {
+        Arc::make_mut(&mut self.plan).tiered.iter_mut().for_each(|tiered| tiered.restrict(word, kept));
+    }
+
+    /// Whether `found` is so few that the search could go on to widen.
+    pub fn may_widen(&self, found: u64) -> bool {
+        self.widening.as_ref().is_some_and(|widening| widening.may_go_on(found))
+    }
+
+    /// Loosens the plan by one step, if `found` is too few and there is a step left.
+    /// The other arguments are those that it was made from.
+    pub fn widen(
+        &mut self,
+        found: u64,
+        request: &SearchRequest<'_>,
+        schema: &Schema,
+        tokenizer: &mut Tokenizer,
+    ) -> Result<bool, QueryError> {
+        let names = Names { schema, catalog: &(), is_strict: request.validate_field_names };
+        match (&mut self.widening, &mut self.text) {
+            (Some(widening), Some(text)) if widening.may_go_on(found) => {
+                widening.step(text, found, (&request.text, names, tokenizer), Arc::make_mut(&mut self.plan))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// How the plan differs from `q` as it was typed.
+    pub fn relaxation(&self) -> Relaxation {
+        self.widening.as_ref().map(Widening::relaxation).unwrap_or_default()
+    }
+
+    /// For each of the text's words, the typos that it may have, or none if the plan does not look for it.
+    pub fn allowed_typos(&self) -> Vec<Option<u8>> {
+        let Some(text) = &self.text else { return Vec::new() };
+        match &self.plan.tiered {
+            Some(tiered) => tiered.allowed_typos(),
+            None => (0..text.words.len())
+                .map(|_| Some(self.widening.as_ref().map_or(u8::MAX, Widening::typos)))
+                .collect(),
+        }
+    }
+}
+
+pub(super) fn gather_joins(condition: &Condition, joins: &mut Vec<Join>) {
+    match condition {
+        Condition::And(parts) | Condition::Or(parts) => {
+            parts.iter().for_each(|part| gather_joins(part, joins))
+        }
+        Condition::Join(join) => match joins
+            .iter_mut()
+            .find(|known| known.link.collection == join.link.collection)
+        {
+            Some(known) => known.condition = Condition::or([known.condition.clone(), join.condition.clone()]),
+            None => joins.push((**join).clone()),
+        },
+        _ => {}
+    }
+}
+
+fn grouping(request: &SearchRequest<'_>, names: Names<'_>) -> Result<Option<Grouping>, QueryError> {
+    if list(request.group_by).next().is_none() {
+        return Ok(None);
+    }
+    if !(1..=MAX_GROUP_LIMIT).contains(&request.group_limit) {
+        return Err(QueryError::Parameter { parameter: "group_limit", expected: "from 1 to 99" });
+    }
+    let mut fields = Vec::new();
+    for name in list(request.group_by) {
+        let not_a_facet =
+            || QueryError::item("group_by", name, "it is not a facet; declare it with `facet: true`");
+        match names
+            .field("group_by", name)
+            .map_err(|error| if name == "id" { not_a_facet() } else { error })?
+        {
+            Some(field) if !field.facet => return Err(not_a_facet()),
+            field => fields.extend(field.map(|field| (field.id, field.kind.scalar))),
+        }
+    }
+    QueryError::check_limit(fields.len(), 16, "The number of fields in `group_by`")?;
+    Ok(Some(Grouping { fields, limit: request.group_limit, joins_missing: request.group_missing_values }))
+}

@@ -1,0 +1,144 @@
+//! A search from request to results: joins first, then rounds that widen while too little is found.
+
+mod facets;
+mod joins;
+mod results;
+mod round;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use self::results::{FoundDocument, Row, SearchResults, Stage};
+use self::round::{MAX_INLINE_MERGE, Round};
+use super::Router;
+use super::catalog::Collection;
+use super::error::RouterError;
+use crate::query::{Catalog, Condition, Plan, Search, SearchRequest};
+use crate::schema::Schema;
+use crate::search::SnippetOptions;
+use crate::text::Tokenizer;
+
+impl Catalog for Router {
+    fn schema(&self, name: &str) -> Option<Arc<Schema>> {
+        self.collection(name).ok().map(|collection| collection.schema.clone())
+    }
+}
+
+impl Router {
+    /// Runs a search. `marks` is for the values that a `facet_query` finds.
+    pub async fn search(
+        &self,
+        collection: &Collection,
+        request: &SearchRequest<'_>,
+        marks: &SnippetOptions,
+    ) -> Result<SearchResults, RouterError> {
+        let started = Instant::now();
+        let mut search = Search::new(request, &collection.schema, self, &mut self.tokenizer.borrow_mut())?;
+        let (deadline, mut stages) = (started + request.time_limit, Vec::new());
+        let mut note = |name, round: Option<&Round>| {
+            if request.explain {
+                stages.push(Stage {
+                    name,
+                    ended: started.elapsed(),
+                    shards: round.map(|round| round.timings.to_vec()).unwrap_or_default(),
+                });
+            }
+        };
+        note("plan", None);
+        if search.has_joins() {
+            Box::pin(self.resolve_joins_of(&mut search)).await?;
+            note("join", None);
+        }
+        let mut round = loop {
+            let mut round = self.round(collection, &search.plan, deadline).await?;
+            note("search", Some(&round));
+            let found =
+                if search.plan.grouping.is_some() { round.result.group_count() } else { round.result.found };
+            let is_late = || Instant::now() >= deadline;
+            round.result.is_cut_off |= search.may_widen(found) && is_late();
+            if round.result.is_cut_off
+                || !search.widen(found, request, &collection.schema, &mut self.tokenizer.borrow_mut())?
+            {
+                break round;
+            }
+        };
+        if search.max_candidates.is_some()
+            && Box::pin(self.cap_variants(collection, &mut search, deadline)).await?
+        {
+            round = self.round(collection, &search.plan, deadline).await?;
+            note("max_candidates", Some(&round));
+        }
+        let mut elsewhere = Vec::new();
+        if search.facets.iter().any(|facet| facet.link.is_some() || facet.is_top_k) {
+            elsewhere = Box::pin(self.count_elsewhere(collection, &search, deadline)).await?;
+        }
+
+        let is_heavy = round.is_cold() || round.result.size() > MAX_INLINE_MERGE;
+        let (schema, marks) = (collection.schema.clone(), marks.clone());
+        let finish = move |tokenizer: &mut Tokenizer| {
+            SearchResults::new(schema, search, round, &elsewhere, (&marks, tokenizer))
+        };
+        let mut results = self.compute(is_heavy, finish).await?;
+        if results.search.facets.iter().any(facets::needs_parents) {
+            Box::pin(self.add_parents(collection, &mut results, deadline)).await?;
+        }
+        note("merge", None);
+        results.stages = stages;
+        Ok(results)
+    }
+
+    /// Runs `work` on this core, or if it `is_heavy` on a side thread.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        is_heavy: bool,
+        work: impl FnOnce(&mut Tokenizer) -> T + Send + 'static,
+    ) -> T {
+        if !is_heavy {
+            return work(&mut self.tokenizer.borrow_mut());
+        }
+        let level = self.simd();
+        self.node.shard_options.compute_pool.run(move || work(&mut Tokenizer::new(level))).await
+    }
+
+    /// The number of documents that any of these searches of one collection matched.
+    pub async fn count_union(
+        &self,
+        collection: &Collection,
+        searches: &[&Search],
+    ) -> Result<u64, RouterError> {
+        let filter = Condition::or(searches.iter().map(|search| search.plan.matching()));
+        let plan = Plan::counting(filter);
+        let result = self
+            .round(collection, &Arc::new(plan), Instant::now() + SearchRequest::default().time_limit)
+            .await?
+            .result;
+        Ok(result.found)
+    }
+
+    /// Leaves each word its cheapest variants, and of those the ones in most matches. Returns whether
+    /// any was dropped.
+    async fn cap_variants(
+        &self,
+        collection: &Collection,
+        search: &mut Search,
+        deadline: Instant,
+    ) -> Result<bool, RouterError> {
+        let (Some(most), Some(tiered)) = (search.max_candidates, &search.plan.tiered) else {
+            return Ok(false);
+        };
+        let filter = Condition::and([search.plan.text.clone(), search.plan.filter.clone()]);
+        let plan = Plan { tiered: Some(tiered.clone()), counts_variants: true, ..Plan::counting(filter) };
+        let mut variants: Vec<_> =
+            self.round(collection, &Arc::new(plan), deadline).await?.result.variants.into_iter().collect();
+        variants.sort_by_key(|&((word, cost, _), count)| (word, cost, Reverse(count)));
+        let mut has_dropped = false;
+        for of_word in variants.chunk_by(|(a, _), (b, _)| a.0 == b.0).filter(|of_word| of_word.len() > most) {
+            let kept: Vec<_> =
+                of_word[..most].iter().map(|((_, cost, term), _)| (term.clone(), *cost)).collect();
+            search.restrict(of_word[0].0.0, &kept);
+            has_dropped = true;
+        }
+        Ok(has_dropped)
+    }
+}

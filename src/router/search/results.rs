@@ -1,0 +1,265 @@
+//! One page of a search, and the documents behind it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::facets::values_to_list;
+use super::round::{Round, ShardTiming};
+use crate::query::{Distance, Key, QueryError, Search, SortKey};
+use crate::schema::{FieldId, Schema};
+use crate::search::{Facet, FacetCounts, Hit, Located, SnippetOptions, aggregate, clause_scores};
+use crate::simd::SimdLevel;
+use crate::text::{Tokenizer, WordRules};
+
+const PAGE_BYTES: usize = 4096;
+
+/// One step of a search, for `explain`.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    /// What it did.
+    pub name: &'static str,
+    /// Since the search began.
+    pub ended: Duration,
+    /// Empty for a step of the router's own.
+    pub shards: Vec<ShardTiming>,
+}
+
+/// A place on the page: a hit, or a group of them.
+#[derive(Clone, Debug)]
+pub struct Row {
+    hits: Range<usize>,
+    /// Its matches.
+    pub found: u64,
+    /// For a group, one for each of the search's aggregations.
+    pub aggregations: Vec<Value>,
+}
+
+/// What a search found.
+pub struct SearchResults {
+    /// The schema that it was planned by.
+    pub schema: Arc<Schema>,
+    /// The search, as it was after widening.
+    pub search: Search,
+    /// The number of matches, or of groups.
+    pub found: u64,
+    /// The number of matches.
+    pub found_docs: u64,
+    /// The number of documents in the collection.
+    pub out_of: u64,
+    /// Whether time ran out, so that hits and counts cover only part of the collection.
+    pub is_cut_off: bool,
+    /// The page, best first.
+    pub rows: Vec<Row>,
+    /// One for each of the search's facets.
+    pub facets: Vec<Facet>,
+    /// One for each of the search's aggregations.
+    pub aggregations: Vec<Value>,
+    /// Empty unless the request asks for them.
+    pub stages: Vec<Stage>,
+    hits: Vec<Hit>,
+    round: Round,
+}
+
+/// One hit of a page.
+#[derive(Clone, Copy)]
+pub struct FoundDocument<'a> {
+    results: &'a SearchResults,
+    hit: &'a Hit,
+}
+
+impl SearchResults {
+    /// `elsewhere` has the counts of the facets that the round did not tally, in their order.
+    pub(super) fn new(
+        schema: Arc<Schema>,
+        search: Search,
+        mut round: Round,
+        elsewhere: &[FacetCounts],
+        (marks, tokenizer): (&SnippetOptions, &mut Tokenizer),
+    ) -> Result<Self, QueryError> {
+        let (plan, all, none) = (&*search.plan, &mut round.result, FacetCounts::default());
+        let place_of = |field: Option<(FieldId, _)>| {
+            plan.tallies.iter().position(|own| Some(*own) == field.map(|(id, _)| id))
+        };
+        let aggregations = |found: u64, tallies: &[FacetCounts]| {
+            let each = search
+                .aggregations
+                .iter()
+                .map(|each| aggregate(each, found, place_of(each.field).map_or(&none, |at| &tallies[at])));
+            each.collect::<Result<Vec<_>, _>>()
+        };
+
+        let (mut facets, mut elsewhere, plain) =
+            (Vec::with_capacity(search.facets.len()), elsewhere.iter(), WordRules::default());
+        for request in &search.facets {
+            let place = place_of(request.field).filter(|_| request.link.is_none() && !request.is_top_k);
+            let counts = if request.link.is_some() || request.is_top_k {
+                elsewhere.next()
+            } else {
+                place.map(|at| &all.tallies[at])
+            };
+            let groups: Option<Vec<_>> = place
+                .filter(|_| plan.grouping.is_some())
+                .map(|at| all.groups().map(|group| &group.tallies[at]).collect());
+            let owner = request.link.as_ref().map_or(&*schema, |link| &link.schema);
+            let rules = request.field.map_or(&plain, |(field, _)| &owner.field(field).word_rules);
+            let listed = values_to_list(request, search.max_facet_values);
+            facets.push(counts.unwrap_or(&none).summarize(
+                request,
+                groups.as_deref(),
+                listed,
+                (rules, marks, tokenizer),
+            ));
+        }
+
+        let found = if plan.grouping.is_some() { all.group_count() } else { all.found };
+        let (mut hits, mut rows) =
+            (std::mem::take(&mut all.hits), Vec::with_capacity(search.page.len().min(found as usize)));
+        if plan.grouping.is_some() {
+            let mut groups = all.take_best_groups(plan);
+            search.buckets.inspect(|&buckets| {
+                Hit::sort_in_buckets(&mut groups, |group| &mut group.hits[0], buckets, &plan.sort)
+            });
+            for group in groups.into_iter().take(search.page.end).skip(search.page.start) {
+                let aggregations = aggregations(group.found, &group.tallies)?;
+                rows.push(Row {
+                    hits: hits.len()..hits.len() + group.hits.len(),
+                    found: group.found,
+                    aggregations,
+                });
+                hits.extend(group.hits);
+            }
+        } else {
+            search
+                .buckets
+                .inspect(|&buckets| Hit::sort_in_buckets(&mut hits, |hit| hit, buckets, &plan.sort));
+            hits.truncate(search.page.end);
+            hits.drain(..search.page.start.min(hits.len()));
+            rows.extend((0..hits.len()).map(|at| Row {
+                hits: at..at + 1,
+                found: 1,
+                aggregations: Vec::new(),
+            }));
+        }
+        let (aggregations, found_docs, out_of, is_cut_off) =
+            (aggregations(all.found, &all.tallies)?, all.found, all.out_of, all.is_cut_off);
+        // A large result is dropped here, where it may be off the core.
+        *all = Default::default();
+        let results = Self {
+            schema,
+            search,
+            found,
+            found_docs,
+            out_of,
+            is_cut_off,
+            rows,
+            facets,
+            aggregations,
+            stages: Vec::new(),
+            hits,
+            round,
+        };
+        if results.round.is_cold() {
+            results.touch_documents(PAGE_BYTES, usize::MAX)
+        } else {
+            results.touch_documents(64, 512)
+        }
+        Ok(results)
+    }
+
+    /// Every hit of the page, in order.
+    pub fn hits(&self) -> impl Iterator<Item = FoundDocument<'_>> {
+        self.hits.iter().map(|hit| FoundDocument { results: self, hit })
+    }
+
+    /// A row's hits, each with its place among all of the page's.
+    pub fn hits_of(&self, row: &Row) -> impl Iterator<Item = (usize, FoundDocument<'_>)> + use<'_> {
+        row.hits.clone().map(|at| (at, FoundDocument { results: self, hit: &self.hits[at] }))
+    }
+
+    /// A row's best hit.
+    pub fn best_of(&self, row: &Row) -> FoundDocument<'_> {
+        FoundDocument { results: self, hit: &self.hits[row.hits.start] }
+    }
+
+    /// Reads a byte every `stride`. The loads are independent, so their misses overlap.
+    fn touch_documents(&self, stride: usize, limit: usize) {
+        let bytes = self
+            .hits()
+            .map(FoundDocument::json)
+            .flat_map(|json| json.iter().take(limit).step_by(stride).chain(json.last()));
+        std::hint::black_box(bytes.fold(0, |seen, byte| seen | byte));
+    }
+}
+
+impl<'a> FoundDocument<'a> {
+    #[inline]
+    fn located(self) -> Located<'a> {
+        self.results.round.locate(self.hit)
+    }
+
+    /// The stored document.
+    #[inline]
+    pub fn json(self) -> &'a [u8] {
+        self.located().json()
+    }
+
+    /// Its id.
+    pub fn id(self) -> &'a [u8] {
+        self.located().segment.stored().record(self.hit.doc).0
+    }
+
+    /// The integer that ranked it, if the search had text.
+    pub fn text_match(self) -> Option<u64> {
+        self.results.search.plan.is_scored().then_some(self.hit.score)
+    }
+
+    /// Its BM25 score, if that is the ranking.
+    pub fn bm25(self) -> Option<f64> {
+        self.text_match()
+            .filter(|_| self.results.search.plan.tiered.is_none())
+            .map(|score| self.results.round.scoring.bm25(score))
+    }
+
+    /// What each of the plan's clauses, and then each of its constants, adds to its BM25 score.
+    pub fn clause_scores(self, level: SimdLevel) -> impl Iterator<Item = f64> {
+        let SearchResults { round, search, .. } = self.results;
+        let live = &round.views[self.hit.part as usize].slice.segments()[self.hit.segment as usize];
+        clause_scores(live, self.hit.doc, &search.plan, &round.scoring, level)
+            .into_iter()
+            .map(|score| round.scoring.bm25(score.into()))
+    }
+
+    /// Its place in the order. A cursor is made of this.
+    pub fn order(self) -> &'a [u8] {
+        self.hit.order()
+    }
+
+    /// Its sort keys, in a form that compares with those of another search that has keys of the same kinds.
+    pub fn comparable_keys(self) -> Vec<u8> {
+        let (mut hit, sort) = (self.hit.clone(), &self.results.search.plan.sort);
+        // The integer score is scaled to each query.
+        if let Some((score, index)) = self.bm25().zip(sort.iter().position(SortKey::is_score)) {
+            hit.set_key(sort, index, score.to_bits());
+        }
+        hit.keys().to_vec()
+    }
+
+    /// The whole metres to its nearest point.
+    pub fn meters(self, distance: &Distance) -> Option<u64> {
+        self.located().meters(distance)
+    }
+
+    /// A field's distinct values in order, encoded.
+    pub fn encoded(self, field: FieldId) -> impl Iterator<Item = &'a [u8]> {
+        self.located().encoded(field)
+    }
+
+    pub(super) fn keys(self, key: &Key) -> Vec<Box<str>> {
+        let mut keys = Vec::new();
+        self.located().for_each_key(key, |key| keys.push(key.into()));
+        keys
+    }
+}

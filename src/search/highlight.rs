@@ -1,0 +1,283 @@
+//! Marks a query's words in a text, and cuts a snippet around the best of them.
+//!
+//! The text is cut into words again, so the index needs no offsets.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::tiered::best_window;
+use crate::query::{QueryWord, TextQuery};
+use crate::ranges::coalesce;
+use crate::schema::FieldId;
+use crate::text::{Pattern, Token, Tokenizer, WordRules, typed_end};
+
+/// A mistyped beginning marks its whole word if that is at most this much longer.
+const MARKED_OVERRUN_CHARS: usize = 2;
+
+/// How marks and snippets look.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "the names are those of the HTTP API")]
+pub struct SnippetOptions {
+    pub start_tag: Cow<'static, str>,
+    pub end_tag: Cow<'static, str>,
+    pub snippet_threshold: usize,
+    pub affix_num_tokens: usize,
+    /// Whether the text around the tags is escaped for HTML.
+    pub escapes_html: bool,
+}
+
+impl Default for SnippetOptions {
+    fn default() -> Self {
+        Self {
+            start_tag: "<mark>".into(),
+            end_tag: "</mark>".into(),
+            snippet_threshold: 30,
+            affix_num_tokens: 4,
+            escapes_html: false,
+        }
+    }
+}
+
+impl SnippetOptions {
+    /// `text` as it stands between tags.
+    pub fn escaped<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if self.escapes_html { html_escape::encode_quoted_attribute(text) } else { text.into() }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Match {
+    word: usize,
+    typos: u8,
+    position: u32,
+    /// The document's whole word.
+    source: Range<usize>,
+    /// Where the mark ends.
+    end: usize,
+}
+
+/// The query's words in one text.
+#[derive(Clone, Debug, Default)]
+pub struct Marked {
+    /// By position.
+    matches: Vec<Match>,
+    /// Each of the text's words.
+    words: Vec<Range<u32>>,
+}
+
+/// A piece of a text with its marks.
+#[derive(Debug)]
+pub struct Snippet<'t> {
+    /// With tags.
+    pub text: String,
+    /// What stands between each pair of tags.
+    pub matched: Vec<&'t str>,
+}
+
+/// Finds one query's words in the texts of one document after another.
+pub struct Highlighter<'a> {
+    query: &'a TextQuery,
+    /// The words that are looked for, each with the typos that it may have.
+    wanted: Vec<(usize, u8)>,
+    /// For each word, the fewest typos with which the current document has it.
+    least_typos: Vec<u8>,
+    tokenizer: &'a mut Tokenizer,
+}
+
+/// The cheapest way in which a token is a word of the query.
+#[inline]
+fn cheapest<'p>(patterns: &'p [Pattern], token: &Token<'_>, typos: u8) -> Option<(u8, &'p Pattern)> {
+    let mut best: Option<(u8, &Pattern)> = None;
+    for pattern in patterns {
+        let cost = token.other_forms().fold(pattern.cost(token.word, typos), |cost, form| {
+            cost.into_iter().chain(pattern.cost(form, typos)).min()
+        });
+        if let Some(cost) = cost.filter(|&cost| best.is_none_or(|(least, _)| cost < least)) {
+            best = Some((cost, pattern));
+        }
+    }
+    best
+}
+
+impl<'a> Highlighter<'a> {
+    /// `allowed` has, for each word, its typos or none if it is not looked for.
+    pub fn new(query: &'a TextQuery, allowed: Vec<Option<u8>>, tokenizer: &'a mut Tokenizer) -> Self {
+        let wanted =
+            allowed.into_iter().enumerate().filter_map(|(word, typos)| Some((word, typos?))).collect();
+        Self { query, wanted, least_typos: vec![u8::MAX; query.words.len()], tokenizer }
+    }
+
+    pub(super) fn allow_everywhere(&mut self, typos: u8) {
+        self.wanted = (0..self.query.words.len()).map(|word| (word, typos)).collect();
+    }
+
+    /// Starts on another document.
+    pub fn begin_document(&mut self) {
+        self.least_typos.fill(u8::MAX);
+    }
+
+    /// Finds the words in one of the document's texts. A field that was not searched is taken for the first.
+    pub fn scan(&mut self, field: Option<FieldId>, rules: &WordRules, text: &str) -> Marked {
+        let at = self.query.fields.iter().position(|(own, _)| Some(*own) == field).unwrap_or(0);
+        let mut marked = Marked { matches: Vec::new(), words: Vec::with_capacity(text.len() / 5) };
+        self.tokenizer.tokenize(rules, text, |token| {
+            marked
+                .words
+                .extend((!token.is_joined).then_some(token.source.start as u32..token.source.end as u32));
+            for &(word, typos) in &self.wanted {
+                let Some((cost, pattern)) = cheapest(self.query.words[word].patterns(at), &token, typos)
+                else {
+                    continue;
+                };
+                let typed = match pattern {
+                    Pattern::Prefix(start) => Some(start.chars().count()),
+                    Pattern::Near(near) if cost % 2 == 1 => Some(near.typed_chars())
+                        .filter(|typed| token.written().chars().count() > typed + MARKED_OVERRUN_CHARS),
+                    _ => None,
+                };
+                let source = token.source.clone();
+                let end = typed.map_or(source.end, |typed| {
+                    source.start + typed_end(rules, &text[source.clone()], typed)
+                });
+                marked.matches.push(Match {
+                    word,
+                    typos: cost / 2,
+                    position: marked.words.len().max(1) as u32 - 1,
+                    source,
+                    end,
+                });
+            }
+        });
+        marked.keep_whole_phrases(&self.query.words);
+        marked
+            .matches
+            .iter()
+            .for_each(|found| self.least_typos[found.word] = self.least_typos[found.word].min(found.typos));
+        marked
+    }
+
+    /// Once all of the document has been scanned, drops the matches with more typos than it needs.
+    pub fn settle(&self, marked: &mut Marked) {
+        marked.matches.retain(|found| found.typos == self.least_typos[found.word]);
+    }
+
+    /// Each mistyped word of the query that `marked` has, and what it was taken for.
+    pub fn corrections<'t>(
+        &self,
+        marked: &Marked,
+        text: &'t str,
+    ) -> impl Iterator<Item = (&'a str, &'t str)> {
+        let words = &self.query.words;
+        let mistyped =
+            marked.matches.iter().filter(move |found| found.typos > 0 && words[found.word].item.is_some());
+        mistyped.map(move |found| (&*words[found.word].text, &text[found.source.clone()]))
+    }
+
+    /// Whether `text` has some cut of every item.
+    pub(super) fn has_every_item(&mut self, rules: &WordRules, text: &str) -> bool {
+        self.begin_document();
+        self.scan(None, rules, text);
+        self.query
+            .items
+            .iter()
+            .all(|item| item.cuts.iter().any(|cut| cut.clone().all(|word| self.least_typos[word] != u8::MAX)))
+    }
+
+    /// All of a text that stands alone, with its marks.
+    pub(super) fn mark_whole(&mut self, rules: &WordRules, text: &str, options: &SnippetOptions) -> String {
+        self.begin_document();
+        let mut marked = self.scan(None, rules, text);
+        self.settle(&mut marked);
+        marked.whole(text, options).text
+    }
+}
+
+impl Marked {
+    /// Whether nothing matched.
+    pub fn is_empty(&self) -> bool {
+        self.matches.is_empty()
+    }
+
+    /// A word of a phrase counts only where all of the phrase stands.
+    fn keep_whole_phrases(&mut self, words: &[QueryWord]) {
+        if self.matches.iter().all(|found| words[found.word].phrase.is_none()) {
+            return;
+        }
+        let standing: foldhash::HashSet<_> =
+            self.matches.iter().map(|found| (found.word, found.position as usize)).collect();
+        self.matches.retain(|found| {
+            let stands = |word: usize| {
+                standing.contains(&(word, (found.position as usize + word).wrapping_sub(found.word)))
+            };
+            words[found.word].phrase.clone().is_none_or(|mut phrase| phrase.all(stands))
+        });
+    }
+
+    /// The number of distinct words in the best window, and that window's first and last positions.
+    fn window(&self) -> Option<(u32, u32, u32)> {
+        let words: Vec<_> =
+            self.matches.iter().map(|found| (found.position, (found.word % 128) as u8)).collect();
+        let distinct = words.iter().fold(0u128, |seen, (_, word)| seen | 1 << word).count_ones();
+        let (count, width, last) = best_window(&words, distinct)?;
+        let first = words.iter().map(|(position, _)| *position).find(|position| position + width >= last)?;
+        Some((count, first, last))
+    }
+
+    /// Greater for a better match.
+    pub fn quality(&self) -> impl Ord + use<> {
+        let typos = self.matches.iter().map(|found| found.typos).max();
+        self.window().map(|(count, first, last)| (count, std::cmp::Reverse((typos, last - first))))
+    }
+
+    /// All of the text.
+    pub fn whole<'t>(&self, text: &'t str, options: &SnippetOptions) -> Snippet<'t> {
+        self.cut(text, 0..text.len(), options)
+    }
+
+    /// All of a short text, or of a long one the words around the best window.
+    pub fn snippet<'t>(&self, text: &'t str, options: &SnippetOptions) -> Snippet<'t> {
+        let Some((_, first, last)) =
+            (self.words.len() > options.snippet_threshold).then(|| self.window()).flatten()
+        else {
+            return self.whole(text, options);
+        };
+        let (first, last) = (
+            (first as usize).saturating_sub(options.affix_num_tokens),
+            (last as usize).saturating_add(options.affix_num_tokens),
+        );
+        let mut start = if first == 0 { 0 } else { self.words[first].start as usize };
+        let mut end = if last.saturating_add(1) >= self.words.len() {
+            text.len()
+        } else {
+            self.words[last].end as usize
+        };
+        // A joined word is not cut in two.
+        for Match { source, .. } in &self.matches {
+            if source.start < end && start < source.end {
+                (start, end) = (start.min(source.start), end.max(source.end));
+            }
+        }
+        self.cut(text, start..end, options)
+    }
+
+    fn cut<'t>(&self, text: &'t str, bytes: Range<usize>, options: &SnippetOptions) -> Snippet<'t> {
+        let within =
+            self.matches.iter().filter(|found| bytes.start <= found.source.start && found.end <= bytes.end);
+        let mut marks: Vec<_> = within.map(|found| found.source.start..found.end).collect();
+        let kept = coalesce(&mut marks);
+        marks.truncate(kept);
+        let (mut tagged, mut done) = (String::with_capacity(bytes.len() + 16 * marks.len()), bytes.start);
+        for mark in &marks {
+            let (before, inside) =
+                (&text[std::mem::replace(&mut done, mark.end)..mark.start], &text[mark.clone()]);
+            tagged.extend([
+                &*options.escaped(before),
+                &options.start_tag,
+                &options.escaped(inside),
+                &options.end_tag,
+            ]);
+        }
+        tagged.push_str(&options.escaped(&text[done..bytes.end]));
+        Snippet { text: tagged, matched: marks.into_iter().map(|mark| &text[mark]).collect() }
+    }
+}

@@ -1,0 +1,140 @@
+//! The tiered score: parts packed into one integer, the most important highest, as Typesense packs them.
+
+use crate::query::{TextMatchType, TierOptions};
+
+/// Proximity is judged within this many positions.
+pub(super) const WINDOW: u32 = 10;
+const MAX_WORDS_MATCHED: u32 = 15;
+const MAX_FIELDS_MATCHED: u64 = 7;
+
+/// How well one value holds the words of a reading.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ValueMatch {
+    /// The words within its best window.
+    pub in_window: u32,
+    /// The words anywhere in it.
+    pub words: u32,
+    /// Their costs together.
+    pub cost: u32,
+    /// From the window's first word to its last.
+    pub distance: u32,
+    /// The position of the window's last word.
+    pub position: u32,
+    /// Whether it has as many words as the reading.
+    pub has_same_length: bool,
+}
+
+impl ValueMatch {
+    /// The best that a value with these words could be.
+    pub fn best_case(words: u32, cost: u32, has_same_length: bool) -> Self {
+        Self { in_window: words.min(WINDOW), words, cost, distance: 0, position: 0, has_same_length }
+    }
+
+    #[inline]
+    pub fn score(self, reading_words: usize, options: &TierOptions) -> u64 {
+        // Two words of the query may be one of the document, which is no nearer than side by side.
+        let (in_window, tightest) = (self.in_window.min(WINDOW), self.in_window.min(WINDOW) - 1);
+        let is_exact = options.prioritize_exact_match
+            && self.has_same_length
+            && self.words as usize == reading_words
+            && (self.words > 1 || self.cost == 0);
+        let earliness =
+            if options.prioritize_token_position { 255 - self.position.clamp(tightest, 255) } else { 0 };
+        let parts = [
+            (in_window, 40),
+            (self.words, 32),
+            (255 - self.cost.min(255), 24),
+            (100 - self.distance.max(tightest), 16),
+            (is_exact.into(), 12),
+            (earliness, 4),
+            (1, 0),
+        ];
+        parts.into_iter().fold(0, |score, (part, shift)| score | u64::from(part) << shift)
+    }
+}
+
+/// Makes a document's score from those of its fields. A better field never makes it worse.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct DocumentScore {
+    best: u64,
+    fields: u64,
+}
+
+impl DocumentScore {
+    #[inline]
+    pub fn add_field(&mut self, score: u64, weight: u8, options: &TierOptions) {
+        let weight = u64::from(weight);
+        self.fields += 1;
+        self.best = match options.text_match_type {
+            TextMatchType::MaxScore => self.best.max(score << 8 | weight),
+            TextMatchType::MaxWeight => self.best.max(weight << 48 | score),
+            TextMatchType::SumScore => (self.best + score * weight).min((1 << 56) - 1),
+        };
+    }
+
+    #[inline]
+    pub fn finish(self, words: u32, options: &TierOptions) -> u64 {
+        let fields =
+            if options.prioritize_num_matching_fields { self.fields.min(MAX_FIELDS_MATCHED) } else { 0 };
+        u64::from(words.min(MAX_WORDS_MATCHED)) << 59 | self.best << 3 | fields
+    }
+}
+
+/// A tiered score taken apart.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "the names are those of the HTTP API")]
+pub struct TierInfo {
+    pub tokens_matched: u64,
+    pub fields_matched: u64,
+    /// With `sum_score`, the sum.
+    pub best_field_score: u64,
+    pub best_field_weight: u64,
+    is_sum: bool,
+}
+
+impl TierInfo {
+    /// The parts of `score`.
+    pub fn new(score: u64, options: &TierOptions) -> Self {
+        let best = score >> 3 & ((1 << 56) - 1);
+        let (best_field_score, best_field_weight) = match options.text_match_type {
+            TextMatchType::MaxScore => (best >> 8, best & 0xff),
+            TextMatchType::MaxWeight => (best & ((1 << 48) - 1), best >> 48),
+            TextMatchType::SumScore => (best, 0),
+        };
+        Self {
+            tokens_matched: score >> 59,
+            fields_matched: score & MAX_FIELDS_MATCHED,
+            best_field_score,
+            best_field_weight,
+            is_sum: options.text_match_type == TextMatchType::SumScore,
+        }
+    }
+
+    /// How many of the words that were typed it lacks.
+    pub fn dropped_of(self, typed: usize) -> u64 {
+        (typed as u64).min(MAX_WORDS_MATCHED.into()).saturating_sub(self.tokens_matched)
+    }
+
+    /// The parts of the best field's score. A sum has none.
+    pub fn best_field(self) -> Option<FieldInfo> {
+        let byte = |shift: u32| (self.best_field_score >> shift) as u8;
+        (!self.is_sum).then(|| FieldInfo {
+            words_in_window: byte(40),
+            words: byte(32),
+            cost: 255 - byte(24),
+            distance: 100u8.saturating_sub(byte(16)),
+            is_exact: byte(12) & 1 == 1,
+        })
+    }
+}
+
+/// One field's score taken apart, the most important first.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct FieldInfo {
+    words_in_window: u8,
+    words: u8,
+    /// Two for each typo, and one for each completion.
+    pub cost: u8,
+    distance: u8,
+    is_exact: bool,
+}
