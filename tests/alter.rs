@@ -106,6 +106,14 @@ fn searches_and_writes_go_on_through_changes() {
                 assert_eq!(client.found(&[("filter_by", "code:=3")]), 2000);
             }
         });
+        scope.spawn(|| {
+            let (client, path) = (server.reconnected(), format!("{DOCUMENTS}?filter_by=code:=5"));
+            for round in (1..).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                let updated = client.patch(&path, json!({"$operations": {"increment": {"seen": 1}}}));
+                assert_eq!(updated.json(200)["num_updated"], 2000);
+                assert_eq!(client.get(&format!("{DOCUMENTS}/15")).json(200)["seen"], round);
+            }
+        });
         let queued = scope.spawn(|| {
             alter(&server.reconnected(), json!([{"name": "x", "type": "bool", "optional": true}])).status
         });

@@ -115,6 +115,20 @@ fn rules_detect_fields_in_line_order() {
 }
 
 #[test]
+fn an_empty_array_leaves_the_type_to_a_later_write() {
+    let empty = Vec::from_iter((0..8).map(|n| json!({"id": format!("e{n}"), "tags": [], "n": []})));
+    let mut server = Server::holding(json!([{"name": ".*", "type": "auto", "facet": true}]), &empty);
+    assert_eq!(server.field_types("c"), ".*:auto");
+    server.post(DOCUMENTS, json!({"id": "1", "tags": ["Oak"], "n": 3})).json(201);
+    server.settle();
+    server.in_every_state(|server| {
+        assert_eq!(server.field_types("c"), ".*:auto tags:string[] n:int64");
+        assert_eq!((server.found(&[]), server.filtered("tags:=oak && n:3")), (9, "1".into()));
+        server.patch(&format!("{DOCUMENTS}/e0"), json!({"tags": []})).json(200);
+    });
+}
+
+#[test]
 fn a_detected_integer_is_widened_and_never_truncated() {
     let documents = [
         json!({"id": "1", "n": 4, "o": {"m": [1]}}),

@@ -18,7 +18,9 @@ use crate::schema::{
 use crate::shard::{Outcome, ShardError, Write, WriteError};
 
 /// A larger document is parsed on a side thread.
-const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
+pub(super) const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
+/// The same where each key may be tried against name patterns.
+const MAX_INLINE_OPEN_PARSE_BYTES: usize = 32 << 10;
 /// A document is read again after each round, and a round goes at least one level deeper.
 const MAX_DETECTION_ROUNDS: usize = 80;
 
@@ -129,7 +131,7 @@ impl<'a> WriteBatch<'a> {
     }
 
     /// Checks a patch that is meant for many documents, and so has no id.
-    pub(super) async fn shared_patch(mut self, json: Bytes) -> Result<(Arc<Schema>, Patch), WriteError> {
+    pub(super) async fn shared_patch(mut self, json: Bytes) -> Result<Patch, WriteError> {
         // The stamp makes an id that no body can have guessed.
         let input = Input { previews: true, ..self.input(Action::Emplace, json, None) };
         let made_up_id = input.stamp.0.to_string();
@@ -137,7 +139,7 @@ impl<'a> WriteBatch<'a> {
             Write::Emplace(_, patch) if *patch.id == made_up_id => patch,
             _ => return Err(WriteError::Refused("An update by filter cannot set `id`.".to_owned())),
         };
-        self.broken_references().await.into_values().next().map_or(Ok((self.schema, patch)), Err)
+        self.broken_references().await.into_values().next().map_or(Ok(patch), Err)
     }
 
     fn input(&self, action: Action, json: Bytes, path_id: Option<&str>) -> Input {
@@ -149,7 +151,9 @@ impl<'a> WriteBatch<'a> {
     async fn read(&mut self, input: Input) -> Result<Write, WriteError> {
         let (router, mut rounds) = (self.router, 0..MAX_DETECTION_ROUNDS);
         loop {
-            let read = if input.json.len() <= MAX_INLINE_PARSE_BYTES {
+            let limit =
+                if self.schema.is_open() { MAX_INLINE_OPEN_PARSE_BYTES } else { MAX_INLINE_PARSE_BYTES };
+            let read = if input.json.len() <= limit {
                 input.read(&mut router.reader.borrow_mut(), &self.schema)
             } else {
                 let (input, schema) = (input.clone(), self.schema.clone());
@@ -228,13 +232,16 @@ impl<'a> WriteBatch<'a> {
                         continue;
                     }
                 };
-                while let Some((at, write)) = earlier.next_if(|(at, _)| at <= line) {
-                    let held = write.keys(&mut router.reader.borrow_mut(), &reference.field);
-                    held.iter()
-                        .filter(|_| !broken.contains_key(&at))
-                        .for_each(|key| _ = missing.keys.remove(key));
+                let keys_of = |write: &Write| write.keys(&mut router.reader.borrow_mut(), &reference.field);
+                while let Some((at, write)) = earlier.next_if(|(at, _)| at < line) {
+                    if !broken.contains_key(&at) {
+                        keys_of(write).iter().for_each(|key| _ = missing.keys.remove(key));
+                    }
+                    pace().await;
                 }
-                if missing.keys.contains(key) {
+                if missing.keys.contains(key)
+                    && !earlier.peek().is_some_and(|(_, own)| keys_of(own).contains(key))
+                {
                     broken.insert(*line, WriteError::Refused(missing.explain(&field, &reference, key)));
                 }
                 pace().await;

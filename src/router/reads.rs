@@ -107,12 +107,16 @@ impl Router {
         request: fn(Arc<Condition>) -> ShardRequest,
     ) -> Result<Documents, RouterError> {
         let condition = Arc::new(condition);
+        self.joined(self.fan_out(collection, |_| request(condition.clone())).await?)
+    }
+
+    pub(super) fn joined(&self, replies: Vec<Reply>) -> Result<Documents, RouterError> {
         let mut all = Documents {
             selection: Selection::default(),
             is_cold: false,
             pool: self.node.shard_options.compute_pool.clone(),
         };
-        for reply in self.fan_out(collection, |_| request(condition.clone())).await? {
+        for reply in replies {
             let (selection, is_cold) =
                 expect_reply!(reply, Reply::Selected { selection, is_cold } => (selection, is_cold));
             all.selection.merge(selection);

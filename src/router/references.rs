@@ -6,8 +6,10 @@ use std::ops::Bound::Included;
 
 use bytes::Bytes;
 use foldhash::HashSet;
+use futures_util::future::OptionFuture;
 
 use super::Router;
+use super::batch::MAX_INLINE_PARSE_BYTES;
 use super::catalog::{Collection, CollectionRef};
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
@@ -175,7 +177,10 @@ impl Router {
                     };
                     match &deleted {
                         Deleted::One(json) => {
-                            let keys = self.reader.borrow_mut().keys(json, &reference.field);
+                            let (is_large, json, name) =
+                                (json.len() > MAX_INLINE_PARSE_BYTES, json.clone(), reference.field.clone());
+                            let read = async move || DocumentReader::default().keys(&json, &name);
+                            let keys = self.node.shard_options.compute_pool.run_if(is_large, read).await;
                             follow(keys.into_iter().collect()).await?;
                         }
                         Deleted::Many(documents) => {
@@ -202,22 +207,31 @@ impl Router {
         if gone.keys.is_empty() || gone.obstacle.is_some() {
             return Ok(Vec::new());
         }
-        let refers = holding(field, &gone.keys).await;
+        let refers = async |collection: &Collection| {
+            let same =
+                collection.schema.field_named(&field.name).filter(|now| now.reference == field.reference);
+            Ok(OptionFuture::from(same.map(|field| holding(field, &gone.keys)))
+                .await
+                .unwrap_or(Condition::or([])))
+        };
         let mut deleted = Vec::new();
         if field.kind.array {
-            let candidates = self.gather(referrer, refers.clone(), ShardRequest::Select).await?;
+            let candidates = self.gather(referrer, refers(referrer).await?, ShardRequest::Select).await?;
             read_keys(candidates, &field.name, async |found| {
                 let gone = self.missing_targets(reference, all_keys(&found)).await?.keys;
                 let is_orphan =
                     |keys: &[String]| !keys.is_empty() && keys.iter().all(|key| gone.contains(key));
-                let ids = found.into_iter().filter(|(_, keys)| is_orphan(keys)).map(|(id, _)| id);
-                let orphans = Condition::and([Condition::Ids(ids.collect()), refers.clone()]);
-                deleted.push(self.gather(referrer, orphans, ShardRequest::DeleteMatching).await?);
+                let ids: Vec<_> =
+                    found.into_iter().filter(|(_, keys)| is_orphan(keys)).map(|(id, _)| id).collect();
+                let orphans = async |collection: &Collection| {
+                    Ok(Condition::and([Condition::Ids(ids.clone()), refers(collection).await?]))
+                };
+                deleted.push(self.joined(self.write_where(referrer, orphans, None).await?)?);
                 Ok(true)
             })
             .await?;
         } else {
-            deleted.push(self.gather(referrer, refers, ShardRequest::DeleteMatching).await?);
+            deleted.push(self.joined(self.write_where(referrer, refers, None).await?)?);
         }
         deleted.retain(|documents| documents.count() > 0);
         Ok(deleted)

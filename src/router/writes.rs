@@ -11,8 +11,8 @@ use super::messages::{Reply, ShardRequest, expect_reply};
 use super::reads::Documents;
 use super::references::Deleted;
 use crate::query::Condition;
-use crate::schema::DirtyValues;
-use crate::shard::{Outcome, Updated, WriteError};
+use crate::schema::{DirtyValues, Patch};
+use crate::shard::{Outcome, ShardError, Updated, WriteError};
 
 impl Router {
     /// Deletes a document and those that require it, and returns it.
@@ -30,21 +30,21 @@ impl Router {
         collection: &Collection,
         filter_by: &[&str],
     ) -> Result<Documents, RouterError> {
-        let condition = self.filter(collection, filter_by)?.ok_or(RouterError::EmptyFilter)?;
-        self.delete_where(collection, condition).await
+        let plan = async |now: &Collection| self.filter(now, filter_by)?.ok_or(RouterError::EmptyFilter);
+        self.delete_where(collection, plan).await
     }
 
     /// Deletes every document, and returns them.
     pub async fn truncate(&self, collection: &Collection) -> Result<Documents, RouterError> {
-        self.delete_where(collection, Condition::ALL).await
+        self.delete_where(collection, async |_| Ok(Condition::ALL)).await
     }
 
     async fn delete_where(
         &self,
         collection: &Collection,
-        condition: Condition,
+        plan: impl AsyncFn(&Collection) -> Result<Condition, RouterError>,
     ) -> Result<Documents, RouterError> {
-        let deleted = self.gather(collection, condition, ShardRequest::DeleteMatching).await?;
+        let deleted = self.joined(self.write_where(collection, plan, None).await?)?;
         self.cascade(collection, Deleted::Many(deleted.clone())).await?;
         Ok(deleted)
     }
@@ -57,23 +57,46 @@ impl Router {
         json: Bytes,
         dirty_values: Option<DirtyValues>,
     ) -> Result<Updated, RouterError> {
+        let plan = async |now: &Collection| self.filter(now, filter_by)?.ok_or(RouterError::NoUpdateFilter);
         // A bad filter is refused before the patch can add fields.
-        let planned = self.latest(collection)?;
-        let mut condition = self.filter(&planned, filter_by)?;
-        condition.as_ref().ok_or(RouterError::NoUpdateFilter)?;
-        let (schema, patch) =
-            self.batch(collection, dirty_values).shared_patch(json).await.map_err(Box::new)?;
-        let collection = collection.with_schema(schema.clone());
-        if schema.epoch() != planned.schema.epoch() {
-            condition = self.filter(&collection, filter_by)?;
-        }
-        let condition = Arc::new(condition.ok_or(RouterError::NoUpdateFilter)?);
-        let request =
-            |_| ShardRequest::UpdateMatching(schema.clone(), condition.clone(), Box::new(patch.clone()));
+        plan(&*self.latest(collection)?).await?;
+        let patch = self.batch(collection, dirty_values).shared_patch(json).await.map_err(Box::new)?;
         let mut all = Updated::default();
-        for reply in self.fan_out(&collection, request).await? {
+        for reply in self.write_where(collection, plan, Some(patch)).await? {
             all.merge(expect_reply!(reply, Reply::Updated(updated) => updated));
         }
         Ok(all)
+    }
+
+    /// Has each shard update, or without a patch delete, the matches of a condition. A shard whose
+    /// schema has changed first does nothing, and is asked again with the condition planned anew.
+    pub(super) async fn write_where(
+        &self,
+        collection: &Collection,
+        plan: impl AsyncFn(&Collection) -> Result<Condition, RouterError>,
+        patch: Option<Patch>,
+    ) -> Result<Vec<Reply>, RouterError> {
+        let (mut shards, mut replies) = (collection.placement.shards().to_vec(), Vec::new());
+        while !shards.is_empty() {
+            let collection = self.latest(collection)?;
+            let condition = Arc::new(plan(&collection).await?);
+            let mut pending = Vec::new();
+            for shard in std::mem::take(&mut shards) {
+                let request = match patch.clone().map(Box::new) {
+                    Some(patch) => {
+                        ShardRequest::UpdateMatching(collection.schema.clone(), condition.clone(), patch)
+                    }
+                    None => ShardRequest::DeleteMatching(condition.clone()),
+                };
+                pending.push((shard, self.send(shard, &collection, request).await));
+            }
+            for (shard, reply) in pending {
+                match Reply::checked(reply.await) {
+                    Err(RouterError::Shard(ShardError::SchemaChanged)) => shards.push(shard),
+                    reply => replies.push(reply?),
+                }
+            }
+        }
+        Ok(replies)
     }
 }

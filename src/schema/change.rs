@@ -11,6 +11,8 @@ use super::definition::{FieldDefinition, SchemaError, refuse_collection_options}
 use super::dictionary::Dictionaries;
 use super::field::FieldId;
 
+type Entries = Vec<Arc<Entry>>;
+
 const CHANGEABLE: [&str; 4] = ["fields", "metadata", "synonym_sets", "curation_sets"];
 
 /// Fields to drop, fields to add after that, and new metadata.
@@ -88,8 +90,7 @@ impl Schema {
     }
 
     /// The entries that stay, and those that go: the named ones, and all detected under them.
-    #[allow(clippy::type_complexity, reason = "it is a partition")]
-    fn without(&self, names: &HashSet<String>) -> Result<(Vec<Arc<Entry>>, Vec<Arc<Entry>>), SchemaError> {
+    fn without(&self, names: &HashSet<String>) -> Result<(Entries, Entries), SchemaError> {
         let known: HashSet<_> = self.entries.iter().map(|entry| &entry.field.name).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             let problem = "is not in the schema, so it cannot be dropped";

@@ -7,6 +7,7 @@ use simd_json::{Node, StaticNode};
 use smallvec::SmallVec;
 
 use super::checked::{Entry, Path, Schema};
+use super::definition::MAX_NAME_BYTES;
 use super::detection::{Detections, Sighting};
 use super::dirty::{DirtyValues, conversion, parse_float};
 use super::document::{DocumentError, Element, ValueKind, Values};
@@ -85,12 +86,14 @@ pub(super) fn extract(
     walk.detections.map_or(Ok(walk.found), |detections| Err(DocumentError::NewFields(Box::new(detections))))
 }
 
+/// A key, the place of its value, and its dotted name's path if the schema has one.
+type Member<'a> = (&'a str, usize, Option<(&'a String, &'a Path)>);
 type Walked = Result<(), DocumentError>;
 
 impl<'a> Walk<'a> {
     fn object(&mut self, at: usize, parent: Option<&str>, element: Element) -> Walked {
         self.scratch.objects += 1;
-        let mut members: SmallVec<[(&str, usize, Option<(&'a String, &'a Path)>); 16]> = SmallVec::new();
+        let mut members: SmallVec<[Member<'a>; 16]> = SmallVec::new();
         for (key, value) in self.nodes.members(at) {
             let path = match parent {
                 None => self.schema.paths.get_key_value(key),
@@ -222,7 +225,8 @@ impl<'a> Walk<'a> {
     fn descend(&mut self, name: &str, at: usize, element: Element) -> Walked {
         let nodes = self.nodes;
         match nodes.0[at] {
-            _ if !self.schema.collection.enable_nested_fields => Ok(()),
+            // No field has a longer name, and each member's would be a copy of this one.
+            _ if !self.schema.collection.enable_nested_fields || name.len() >= MAX_NAME_BYTES => Ok(()),
             Node::Object { .. } => self.object(at, Some(name), element),
             Node::Array { .. } => nodes.children(at).try_for_each(|child| {
                 let is_object = matches!(nodes.0[child], Node::Object { .. });

@@ -58,6 +58,8 @@ impl Part {
         ByFilter { condition, epoch, patch, done }: ByFilter,
     ) {
         let commit = async {
+            // Waits out the end of a schema change, after which every core can plan in the new epoch.
+            drop(self.view_lock.acquire(1).await);
             if epoch != self.epoch() {
                 return Err(ShardError::SchemaChanged);
             }

@@ -14,7 +14,7 @@ use super::by_filter::ByFilter;
 use super::part::{Part, View};
 use super::resolve::{Outcome, Resolution, Sources, Write, resolve};
 use crate::index::{LiveSegment, Segment, SegmentBuilder, Slot, concatenate};
-use crate::runtime::{Priority, drive, oneshot};
+use crate::runtime::{Priority, drive, oneshot, pace};
 use crate::schema::{Document, Stamp};
 use crate::store::{Change, Commit, StoredDocument};
 
@@ -104,10 +104,7 @@ impl Part {
         let _lock = self.view_lock.acquire(1).await;
         let view = self.view();
         let pool = &self.options.compute_pool;
-        let reads_storage = view.schema.hides_values() && writes.iter().any(Write::is_patch);
-        let is_heavy = view.is_cold
-            || reads_storage
-            || writes.iter().any(|write| write.bytes() > MAX_INLINE_DOCUMENT_BYTES);
+        let is_heavy = is_heavy(&view, &writes).await;
         let sources = Sources { view: view.clone(), store: self.store.clone(), collection: self.collection };
         let Resolution { outcomes, added, removed_ids, retired } =
             pool.run_if(is_heavy, async move || resolve(&sources, writes).await).await;
@@ -183,4 +180,22 @@ impl Part {
         };
         Some(self.options.compute_pool.run_if(is_heavy, build).await)
     }
+}
+
+/// Whether resolving `writes` could block, or has a step too long for a reactor.
+async fn is_heavy(view: &View, writes: &[Write]) -> bool {
+    if view.is_cold || writes.iter().any(|write| write.bytes() > MAX_INLINE_DOCUMENT_BYTES) {
+        return true;
+    }
+    let is_large = |(segment, doc): (usize, _)| {
+        view.slice.segments()[segment].segment.stored().record(doc).1.len() > MAX_INLINE_DOCUMENT_BYTES
+    };
+    for write in writes.iter().filter(|write| write.is_patch()) {
+        // Hidden values are read from RocksDB.
+        if view.schema.hides_values() || view.slice.find(write.id()).is_some_and(is_large) {
+            return true;
+        }
+        pace().await;
+    }
+    false
 }
