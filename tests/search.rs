@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use crate::support::Server;
 
 fn texts(texts: &[&str]) -> Server {
-    let documents: Vec<_> = ('a'..).zip(texts).map(|(id, text)| json!({"id": id, "t": text})).collect();
-    Server::holding(json!([{"name": "t", "type": "string"}]), &documents)
+    Server::with_texts(json!({}), texts)
 }
 
 #[test]
@@ -34,7 +33,7 @@ fn the_reply_has_typesenses_shape() {
     assert!(reply["search_time_ms"].take().is_u64());
     let expected = json!({
         "found": 2, "out_of": 2, "page": 2, "search_cutoff": false, "search_time_ms": null, "facet_counts": [],
-        "hits": [{"document": {"t": "fox"}, "highlight": {}, "highlights": []}],
+        "next_cursor": null, "hits": [{"document": {"t": "fox"}, "highlight": {}, "highlights": []}],
         "request_params": {"collection_name": "c", "per_page": 1, "q": "*", "first_q": "*"},
     });
     assert_eq!(reply, expected);

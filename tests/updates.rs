@@ -93,3 +93,33 @@ fn operations_change_numbers_and_arrays() {
     server.post(DOCUMENTS, json!({"n": 1, "$operations": {}})).refused(400, "only an update");
     assert_eq!(server.export("c"), [expected]);
 }
+
+#[test]
+fn small_updates_of_a_large_document_hold_little_memory() {
+    let fields = json!([{"name": "n", "type": "int32"}]);
+    let server = Server::holding(fields, &[json!({"id": "big", "n": 0, "blob": "x".repeat(1 << 20)})]);
+    server.import("c", "update", &Vec::from_iter((0..1500).map(|n| json!({"id": "big", "n": n}))));
+    assert_eq!(server.filtered("n:1499"), "big");
+    assert!(server.peak_memory() < 500 << 20, "{} bytes", server.peak_memory());
+}
+
+#[test]
+fn updates_that_outgrow_one_commit_all_apply_in_order() {
+    let large = |n| json!({"id": format!("{n}"), "n": 0, "blob": "x".repeat(1 << 20)});
+    let server =
+        Server::holding(json!([{"name": "n", "type": "int32"}]), &Vec::from_iter((0..20).map(large)));
+    server.import(
+        "c",
+        "update",
+        &Vec::from_iter((0..40).map(|n| json!({"id": format!("{}", n % 20), "n": n}))),
+    );
+    assert_eq!(server.found(&[("filter_by", "n:>=20")]), 20);
+}
+
+#[test]
+fn an_integer_may_be_written_as_a_float() {
+    let server = counters(0);
+    assert_eq!(server.send("POST", DOCUMENTS, r#"{"id":"a","n":2008.0}"#).json(201)["n"], 2008);
+    assert_eq!(server.filtered("n:2008"), "a");
+    server.post(DOCUMENTS, json!({"n": 2008.5})).refused(400, "int32");
+}

@@ -74,6 +74,7 @@ async fn write(
 ) -> Result<ResponseBody, ApiError> {
     let (dirty_values, json) = (dirty_values(params)?, body.collect(MAX_DOCUMENT_BYTES).await?);
     let mut batch = router.batch(collection, dirty_values);
+    batch.echo_patches();
     batch.add(action, json, id).await;
     Ok(ResponseBody::whole(batch.sole_outcome().await?))
 }
@@ -104,7 +105,7 @@ pub(super) async fn get(
 ) -> Result<Response, ApiError> {
     let json = router.get(collection, id).await?.ok_or_else(|| Box::new(WriteError::NotFound(id.into())))?;
     let mut visible = Vec::new();
-    params.projection().append(&json, &mut visible);
+    params.projection()?.append(&json, &mut visible);
     Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(visible)))
 }
 

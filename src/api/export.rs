@@ -73,7 +73,7 @@ pub(super) async fn export(
     params: &Params<'_>,
 ) -> Result<Response, ApiError> {
     let documents = router.select(collection, &params.filters()).await?;
-    Ok(reply::lines(ResponseBody::streamed(joined(documents, Shown::Document(params.projection()), b'\n'))))
+    Ok(reply::lines(ResponseBody::streamed(joined(documents, Shown::Document(params.projection()?), b'\n'))))
 }
 
 /// A cursor is a stamp, so it keeps its place through any writes.
@@ -101,6 +101,7 @@ pub(super) async fn list(
     let ending = |last: Option<Stamp>| {
         format!("],\"next_cursor\":{}}}", serde_json::json!(last.map(|stamp| stamp.0.to_string())))
     };
-    let listed = ListWriter::new(Shown::Document(params.projection()), b',', limit).into_stream(walk, ending);
+    let listed =
+        ListWriter::new(Shown::Document(params.projection()?), b',', limit).into_stream(walk, ending);
     Ok(reply::raw_json(StatusCode::OK, ResponseBody::streamed(iter([opening.into()]).chain(listed))))
 }

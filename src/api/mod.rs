@@ -44,7 +44,7 @@ impl Api {
         let segments = routes::split_path(head.uri.path())?;
         let route = Route::find(&head.method, &segments)?;
         let params = Params::from_query(head.uri.query().unwrap_or_default())?;
-        if !matches!(route, Route::Health) {
+        if !matches!(route, Route::Health | Route::Ready) {
             self.authorize(&head.headers, &params)?;
             if !self.router.is_ready() {
                 return Err(ApiError::new(

@@ -94,11 +94,13 @@ impl<'a> Params<'a> {
         self.iter().filter(|(name, _)| *name == "filter_by").map(|(_, value)| value).collect()
     }
 
-    pub fn projection(&self) -> Projection {
-        Projection::new(
-            self.get("include_fields").unwrap_or_default(),
-            self.get("exclude_fields").unwrap_or_default(),
-        )
+    pub fn projection(&self) -> Result<Projection, ApiError> {
+        let [include, exclude] =
+            ["include_fields", "exclude_fields"].map(|name| self.get(name).unwrap_or_default());
+        if include.split(',').any(|item| item.trim_start().starts_with('$') && item.contains('(')) {
+            return Err(ApiError::unsupported("Outside a search, a join in `include_fields`"));
+        }
+        Ok(Projection::new(include, exclude))
     }
 }
 

@@ -23,6 +23,7 @@ pub(super) fn split_path(path: &str) -> Result<Segments<'_>, ApiError> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Route<'a> {
     Health,
+    Ready,
     Stats,
     MultiSearch,
     ListCollections,
@@ -61,7 +62,8 @@ impl<'a> Route<'a> {
             ApiError::new(StatusCode::NOT_FOUND, format!("There is no route `{method} /{}`.", path.join("/")))
         };
         Ok(match (method.as_str(), path.as_slice()) {
-            ("GET" | "HEAD", ["health" | "ready"]) => Self::Health,
+            ("GET" | "HEAD", ["health"]) => Self::Health,
+            ("GET" | "HEAD", ["ready"]) => Self::Ready,
             ("GET", ["stats"]) => Self::Stats,
             ("GET", ["operations", "schema_changes"]) => Self::SchemaChanges,
             ("GET", ["stemming", "dictionaries"]) => Self::ListDictionaries,
@@ -130,7 +132,8 @@ impl<'a> Route<'a> {
         use CollectionRoute::*;
         let router = &api.router;
         let (collection, route) = match self {
-            Self::Health => return Ok(stats::health(router)),
+            Self::Health => return Ok(stats::health(router.is_ready())),
+            Self::Ready => return Ok(stats::health(router.is_ready() && router.takes_writes().await)),
             Self::MultiSearch => return search::multi_search(router, &api.key, &params, body).await,
             Self::Stats => return stats::stats(router).await,
             Self::SchemaChanges => return collections::changes(router).await,

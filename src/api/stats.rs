@@ -11,9 +11,9 @@ use crate::http::{Response, StatusCode};
 use crate::router::{CoreStats, Operation, PartStats, Router};
 
 /// Open to all, so it tells nothing else.
-pub(super) fn health(router: &Router) -> Response {
-    let status = if router.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    reply::json(status, &json!({ "ok": router.is_ready() }))
+pub(super) fn health(is_ok: bool) -> Response {
+    let status = if is_ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    reply::json(status, &json!({ "ok": is_ok }))
 }
 
 pub(super) async fn stats(router: &Router) -> Result<Response, ApiError> {

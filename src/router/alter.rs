@@ -98,7 +98,7 @@ impl Router {
         &self,
         make: impl FnOnce() -> Result<Schema, SchemaError> + Send + 'static,
     ) -> Result<Arc<Schema>, RouterError> {
-        Ok(Arc::new(self.node.shard_options.compute_pool.run(make).await?))
+        Ok(Arc::new(self.node.shard_options.write_pool.run(make).await?))
     }
 
     pub(super) async fn detect_as_owner(

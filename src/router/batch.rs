@@ -61,6 +61,7 @@ pub struct WriteBatch<'a> {
     by_shard: Vec<Vec<Write>>,
     lines: Vec<Line>,
     references: IndexMap<String, Referring>,
+    echoes_patches: bool,
     bytes: usize,
 }
 
@@ -107,6 +108,11 @@ impl Input {
 }
 
 impl<'a> WriteBatch<'a> {
+    /// Has the outcome of each update hold its whole document. Such a batch should be short.
+    pub fn echo_patches(&mut self) {
+        self.echoes_patches = true;
+    }
+
     /// Adds a document. If the request's path names an id, the document may have no other.
     /// Returns its id, if it got as far as having one.
     pub async fn add(&mut self, action: Action, json: Bytes, path_id: Option<&str>) -> Option<&str> {
@@ -158,7 +164,7 @@ impl<'a> WriteBatch<'a> {
             } else {
                 let (input, schema) = (input.clone(), self.schema.clone());
                 let read = move || input.read(&mut DocumentReader::default(), &schema);
-                router.node.shard_options.compute_pool.run(read).await
+                router.node.shard_options.write_pool.run(read).await
             };
             match read {
                 Ok((write, keys)) => {
@@ -185,7 +191,10 @@ impl<'a> WriteBatch<'a> {
         self.references[name].uses.push((self.lines.len(), key));
     }
 
-    fn push(&mut self, write: Write) -> &str {
+    fn push(&mut self, mut write: Write) -> &str {
+        if let Write::Update(patch) | Write::Emplace(_, patch) = &mut write {
+            patch.is_echoed = self.echoes_patches;
+        }
         let shard = self.collection.placement.locate(write.id());
         self.bytes += write.bytes();
         self.lines.push(Line::Sent(shard));
@@ -339,6 +348,7 @@ impl Router {
             by_shard: collection.placement.shards().iter().map(|_| Vec::new()).collect(),
             lines: Vec::new(),
             references: IndexMap::new(),
+            echoes_patches: false,
             bytes: 0,
         }
     }

@@ -2,8 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use futures_util::StreamExt;
 
@@ -57,6 +57,7 @@ pub(super) struct Node {
     pub shard_options: ShardOptions,
     pub time: TimeBase,
     recovering_cores: AtomicUsize,
+    stores: Vec<Weak<ShardStore>>,
 }
 
 impl Node {
@@ -92,9 +93,14 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
         commit_pool: SidePool::new("commit", 2 * stores.len() + 2)?,
         file_pool: SidePool::new("file", 2 * stores.len() + 2)?,
         compute_pool: SidePool::new("compute", 4 * cores)?,
+        write_pool: SidePool::new("write", 2 * cores)?,
     };
-    let node =
-        Arc::new(Node { shard_options, time: TimeBase::new(), recovering_cores: AtomicUsize::new(cores) });
+    let node = Arc::new(Node {
+        shard_options,
+        time: TimeBase::new(),
+        recovering_cores: AtomicUsize::new(cores),
+        stores: stores.iter().map(Arc::downgrade).collect(),
+    });
     let links = MeshLinks::full(cores, (MAX_REQUESTS_IN_FLIGHT / cores).max(MIN_REQUESTS_PER_PEER));
     let seed = |(core, links)| CoreSeed {
         node: node.clone(),
@@ -148,6 +154,16 @@ impl CoreSeed {
 }
 
 impl Router {
+    /// Whether every shard can write. One whose latest write failed is tried again.
+    pub async fn takes_writes(&self) -> bool {
+        for store in self.node.stores.iter().filter_map(Weak::upgrade).filter(|store| store.is_failing()) {
+            if self.node.shard_options.commit_pool.run(move || store.probe()).await.is_err() {
+                return false;
+            }
+        }
+        true
+    }
+
     async fn recover(self: Rc<Self>, catalog: Catalog, dropped: Vec<CollectionId>) {
         let parts = catalog.collections.iter().flat_map(|collection| {
             let shards = self.shards.iter().filter(|(id, _)| collection.placement.shards().contains(id));

@@ -86,7 +86,7 @@ impl Router {
                 let _turn = owner.turn.acquire(1).await;
                 let (earlier, name) = (self.dictionary(&id).ok(), id.clone());
                 let import = move || Dictionary::import(&name, earlier.as_deref(), &lines);
-                let (dictionary, lines) = self.node.shard_options.compute_pool.run(import).await?;
+                let (dictionary, lines) = self.node.shard_options.write_pool.run(import).await?;
                 self.set_dictionary(owner, id, Some(dictionary)).await?;
                 return Ok(Reply::Document(Some(lines)));
             }

@@ -180,7 +180,7 @@ impl Router {
                             let (is_large, json, name) =
                                 (json.len() > MAX_INLINE_PARSE_BYTES, json.clone(), reference.field.clone());
                             let read = async move || DocumentReader::default().keys(&json, &name);
-                            let keys = self.node.shard_options.compute_pool.run_if(is_large, read).await;
+                            let keys = self.node.shard_options.write_pool.run_if(is_large, read).await;
                             follow(keys.into_iter().collect()).await?;
                         }
                         Deleted::Many(documents) => {

@@ -33,6 +33,13 @@ pub(super) fn parse_float(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// Whether an integer field was given one written as a float, such as `2008.0`, as data frames export them.
+pub(super) fn spells_integer(node: Node<'_>, scalar: Scalar) -> bool {
+    let is_exact =
+        |number: f64| number.fract() == 0.0 && number.abs() < (1u64 << f64::MANTISSA_DIGITS) as f64;
+    matches!((scalar, node), (Scalar::Int32 | Scalar::Int64, Node::Static(StaticNode::F64(number))) if is_exact(number))
+}
+
 /// What turns `node` into a value of type `scalar`, if anything does.
 pub(super) fn conversion(node: Node<'_>, scalar: Scalar, may_truncate: bool) -> Option<Edit> {
     use StaticNode::{Bool, F64, I64, U64};

@@ -38,7 +38,7 @@ pub struct Stamp(pub u64);
 pub enum DocumentError {
     #[error("Bad JSON: {0}.")]
     Json(String),
-    #[error("A document must be a JSON object.")]
+    #[error("A document must be a JSON object. An import takes one on each line, not an array.")]
     NotAnObject,
     #[error("The document is larger than the limit of {MAX_DOCUMENT_BYTES} bytes.")]
     TooLarge,

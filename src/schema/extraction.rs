@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::checked::{Entry, Path, Schema};
 use super::definition::MAX_NAME_BYTES;
 use super::detection::{Detections, Sighting};
-use super::dirty::{DirtyValues, conversion, parse_float};
+use super::dirty::{DirtyValues, conversion, parse_float, spells_integer};
 use super::document::{DocumentError, Element, ValueKind, Values};
 use super::field::{Field, Scalar};
 use super::geo::Point;
@@ -324,7 +324,11 @@ impl<'a> Walk<'a> {
         }
         let may_truncate = !matches!(self.mode, Mode::Stored { .. });
         match conversion(self.nodes.0[at], field.kind.scalar, may_truncate) {
-            Some(edit) if self.dirty_values().coerces() => self.found.edits.push((at, edit)),
+            Some(edit)
+                if self.dirty_values().coerces() || spells_integer(self.nodes.0[at], field.kind.scalar) =>
+            {
+                self.found.edits.push((at, edit))
+            }
             _ => return self.refuse(field, at, is_listed),
         }
         Ok(())

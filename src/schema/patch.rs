@@ -17,6 +17,8 @@ use super::operations::{OPERATIONS_KEY, Operations};
 pub struct Patch {
     /// The document that it is for.
     pub id: Box<str>,
+    /// Whether its sender wants the whole document back, which may be far larger than the patch.
+    pub is_echoed: bool,
     /// An object with neither an id nor operations.
     fields: Bytes,
     operations: Option<Arc<Operations>>,
@@ -69,7 +71,14 @@ impl DocumentReader {
         let mut fields = Vec::with_capacity(json.len());
         append_without(&json, &["id", OPERATIONS_KEY], false, &mut fields);
         let (fields, operations) = (fields.into(), operations.map(Arc::new));
-        Ok(Patch { id: source.id, fields, operations, dirty_values, bytes: source.json.len() })
+        Ok(Patch {
+            id: source.id,
+            is_echoed: false,
+            fields,
+            operations,
+            dirty_values,
+            bytes: source.json.len(),
+        })
     }
 
     /// Checks the values that a patch would bring into any document, and gives its references. A

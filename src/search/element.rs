@@ -18,8 +18,11 @@ enum Node<'a> {
     Not(Box<Node<'a>>),
     Ordinals(&'a Column, OrdinalSet),
     /// Some encoded value passes a test.
-    Value(&'a Column, Box<dyn FnMut(&[u8]) -> bool + 'a>),
+    Value(&'a Column, ValueTest<'a>),
 }
+
+type ValueTest<'a> = Box<dyn FnMut(&[u8]) -> bool + 'a>;
+type WordTest<'a> = Box<dyn Fn(usize, &str) -> bool + 'a>;
 
 pub(super) struct ElementTest<'a> {
     root: Node<'a>,
@@ -61,7 +64,7 @@ fn compile<'a>(
     let all = |parts: &'a [Condition]| parts.iter().map(|part| compile(segment, same, part, level)).collect();
     let value = |field: FieldId, test| segment.column(field).map(|column| Node::Value(column, test));
     // Some run of a value's words passes `fits`, each word with its place in the run.
-    let run_of = |field: FieldId, length: usize, fits: Box<dyn Fn(usize, &str) -> bool + 'a>| {
+    let run_of = |field: FieldId, length: usize, fits: WordTest<'a>| {
         let (rules, mut tokenizer) =
             (&same.leaves.iter().find(|(leaf, _)| *leaf == field)?.1, Tokenizer::new(level));
         let holds = move |encoded: &[u8]| {

@@ -11,6 +11,9 @@ use crate::query::{Grouping, Plan};
 use crate::schema::Scalar;
 use crate::schema::value::string_key;
 
+/// A tallied field's column; and a group's place with an ordinal, once for each document.
+type Tally<'a> = (Option<&'a Column>, Vec<(u32, u32)>);
+
 /// The matches that share their values.
 #[derive(Debug, Default)]
 pub struct Group {
@@ -50,8 +53,7 @@ pub(super) struct Grouper<'a> {
     /// In place of `places` for one field with one value of few: by ordinal, a group's place plus one.
     places_by_ordinal: Vec<u32>,
     groups: Vec<OpenGroup>,
-    /// For each tallied field, a group's place and an ordinal, once for each document.
-    tallies: Vec<(Option<&'a Column>, Vec<(u32, u32)>)>,
+    tallies: Vec<Tally<'a>>,
     entries: Vec<Entry>,
     owners: Vec<u32>,
 }

@@ -129,7 +129,9 @@ impl<'a> Highlighter<'a> {
                 else {
                     continue;
                 };
+                let is_begun = |found: &Match| found.source == token.source && found.typos == 0;
                 let typed = match pattern {
+                    Pattern::Infix(..) if marked.matches.last().is_some_and(is_begun) => continue,
                     Pattern::Prefix(start) => Some(start.chars().count()),
                     Pattern::Near(near) if cost % 2 == 1 => Some(near.typed_chars())
                         .filter(|typed| token.written().chars().count() > typed + MARKED_OVERRUN_CHARS),
@@ -226,7 +228,11 @@ impl Marked {
     /// Greater for a better match.
     pub fn quality(&self) -> impl Ord + use<> {
         let typos = self.matches.iter().map(|found| found.typos).max();
-        self.window().map(|(count, first, last)| (count, std::cmp::Reverse((typos, last - first))))
+        let is_whole_word = |found: &Match| found.end == found.source.end;
+        self.window().map(|(count, first, last)| {
+            let is_exact = count as usize == self.words.len() && self.matches.iter().all(is_whole_word);
+            (count, std::cmp::Reverse((typos, last - first)), is_exact)
+        })
     }
 
     /// All of the text.

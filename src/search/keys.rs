@@ -181,9 +181,8 @@ impl<'a> Keys<'a> {
     ) {
         entries.clear();
         entries.extend(docs.iter().map(|doc| [0, 0, 0, !u64::from(doc.0)]));
-        for index in 0..self.keys.len() {
-            self.for_each_rank(index, docs, scores, |at, rank| entries[at][index] = rank);
-        }
+        (0..self.keys.len())
+            .for_each(|key| self.for_each_rank(key, docs, scores, |at, rank| entries[at][key] = rank));
     }
 
     /// Drops from `set` documents whose rank on a key is below `floor`, as far as one scan of a column can.

@@ -160,7 +160,7 @@ impl Part {
         target.adopt(&schema);
         let current = self.view().schema.clone();
         let (writes, advanced) =
-            self.options.compute_pool.run(move || read_page(page, &schema, &current)).await;
+            self.options.write_pool.run(move || read_page(page, &schema, &current)).await;
         if advanced.misfit.is_none() && advanced.detections.is_empty() {
             target.apply(writes, matches!(alteration.destination, Destination::Clone(_))).await?;
             alteration.backlog.borrow_mut().pass(count, &last);

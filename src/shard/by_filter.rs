@@ -79,7 +79,7 @@ impl Part {
                     (ids, remaining)
                 };
                 let ids;
-                (ids, remaining) = self.options.compute_pool.run_if(self.view().is_cold, next_ids).await;
+                (ids, remaining) = self.options.write_pool.run_if(self.view().is_cold, next_ids).await;
                 updated.merge(self.commit_page(ids, patch.as_ref()).await?);
             }
             Ok((selection, updated))

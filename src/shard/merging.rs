@@ -84,7 +84,7 @@ impl Part {
             let (chunks, map) = merger.finish();
             (Segment::open(concatenate(&chunks)).expect("the merger writes whole segments"), map)
         };
-        self.options.compute_pool.run_if(view.is_cold, merge).await
+        self.options.write_pool.run_if(view.is_cold, merge).await
     }
 
     /// Gives up, with `None`, if the part is closed meanwhile.

@@ -47,6 +47,8 @@ pub struct ShardOptions {
     pub file_pool: SidePool,
     /// For computing that may fault pages in, or that cannot be cut into short steps.
     pub compute_pool: SidePool,
+    /// The same for writers, so that neither they nor searches wait for the other.
+    pub write_pool: SidePool,
 }
 
 /// Why a shard cannot serve a collection.

@@ -254,7 +254,7 @@ impl Part {
             }
             absent
         };
-        self.options.compute_pool.run_if(is_cold, look_up).await
+        self.options.write_pool.run_if(is_cold, look_up).await
     }
 
     /// Its current figures.

@@ -106,7 +106,7 @@ impl Part {
                 let mut reader = DocumentReader::default();
                 page.into_iter().map(|(id, stored)| restoring(&mut reader, &schema, id, stored)).collect()
             };
-            self.apply(self.options.compute_pool.run(read).await, false).await?;
+            self.apply(self.options.write_pool.run(read).await, false).await?;
         }
     }
 }

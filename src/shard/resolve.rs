@@ -9,6 +9,7 @@ use indexmap::map::Entry;
 
 use super::ShardError;
 use super::part::View;
+use super::writer::MAX_COMMIT_BYTES;
 use crate::index::{DocOrdinal, SegmentId};
 use crate::runtime::pace;
 use crate::schema::{Document, DocumentError, DocumentReader, Patch, Stamp};
@@ -55,8 +56,11 @@ impl Write {
         }
     }
 
-    pub(super) fn is_patch(&self) -> bool {
-        matches!(self, Self::Update(_) | Self::Emplace(..))
+    pub(super) fn patch(&self) -> Option<&Patch> {
+        match self {
+            Self::Update(patch) | Self::Emplace(_, patch) => Some(patch),
+            _ => None,
+        }
     }
 
     /// Roughly the memory that it holds.
@@ -90,7 +94,7 @@ pub enum WriteError {
     Shard(#[from] ShardError),
 }
 
-/// The document as it now stands, or as it stood before a delete.
+/// The document as it now stands, or as it stood before a delete. Empty for a patch that is not echoed.
 pub type Outcome = Result<Bytes, Box<WriteError>>;
 
 /// What is known of one id.
@@ -111,6 +115,8 @@ pub(super) struct Resolution {
     pub removed_ids: Vec<Box<str>>,
     /// The indexed documents that are gone or replaced.
     pub retired: Vec<(SegmentId, DocOrdinal)>,
+    /// The writes left for another commit, since patches made this one large enough.
+    pub rest: Vec<Write>,
 }
 
 /// Where the documents' current forms are. Only hidden values are read from storage.
@@ -124,17 +130,27 @@ pub(super) async fn resolve(sources: &Sources, writes: Vec<Write>) -> Resolution
     let view = &*sources.view;
     let mut states = IndexMap::with_capacity_and_hasher(writes.len(), foldhash::fast::RandomState::default());
     let mut resolution = Resolution { outcomes: Vec::with_capacity(writes.len()), ..Resolution::default() };
-    let mut reader = None;
-    for write in writes {
+    let (mut reader, mut writes, mut patched_bytes) = (None, writes.into_iter(), 0);
+    while let Some(write) = (patched_bytes < MAX_COMMIT_BYTES).then(|| writes.next()).flatten() {
         let state = match states.entry(Box::<str>::from(write.id())) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 entry.insert(State { indexed: view.slice.find(write.id()), changed: None })
             }
         };
-        resolution.outcomes.push(state.apply(sources, write, &mut reader).map_err(Box::new));
+        let is_echoed = write.patch().map(|patch| patch.is_echoed);
+        let is_first = state.changed.is_none();
+        let mut outcome = state.apply(sources, write, &mut reader).map_err(Box::new);
+        if let (Ok(json), Some(is_echoed)) = (&mut outcome, is_echoed) {
+            patched_bytes += if is_first { json.len() } else { 0 };
+            if !is_echoed {
+                *json = Bytes::new();
+            }
+        }
+        resolution.outcomes.push(outcome);
         pace().await;
     }
+    resolution.rest = writes.collect();
     resolution.added.reserve(states.len());
     for (id, state) in states {
         let Some(latest) = state.changed else { continue };

@@ -98,18 +98,38 @@ impl Part {
         writes: Vec<Write>,
         is_new: bool,
     ) -> Result<Vec<Outcome>, ShardError> {
+        let count = writes.len();
+        let (mut outcomes, mut rest) = self.commit_some(writes, is_new).await?;
+        while !rest.is_empty() {
+            match self.commit_some(std::mem::take(&mut rest), is_new).await {
+                Ok((more, left)) => {
+                    outcomes.extend(more);
+                    rest = left;
+                }
+                Err(error) => outcomes.resize_with(count, || Err(Box::new(error.clone().into()))),
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Makes one commit of the first writes, usually all. Returns their outcomes, and the others.
+    async fn commit_some(
+        self: &Rc<Self>,
+        writes: Vec<Write>,
+        is_new: bool,
+    ) -> Result<(Vec<Outcome>, Vec<Write>), ShardError> {
         self.changed
             .until(|| self.view().slice.segments().len() <= MAX_SEGMENTS || self.merging.borrow().is_empty())
             .await;
         let _lock = self.view_lock.acquire(1).await;
         let view = self.view();
-        let pool = &self.options.compute_pool;
+        let pool = &self.options.write_pool;
         let is_heavy = is_heavy(&view, &writes).await;
         let sources = Sources { view: view.clone(), store: self.store.clone(), collection: self.collection };
-        let Resolution { outcomes, added, removed_ids, retired } =
+        let Resolution { outcomes, added, removed_ids, retired, rest } =
             pool.run_if(is_heavy, async move || resolve(&sources, writes).await).await;
         if added.is_empty() && retired.is_empty() {
-            return Ok(outcomes);
+            return Ok((outcomes, rest));
         }
 
         let tail_bytes =
@@ -138,7 +158,7 @@ impl Part {
         self.last_write.set(Instant::now());
         self.note_unsaved(tail_bytes, false);
         self.maintain();
-        Ok(outcomes)
+        Ok((outcomes, rest))
     }
 
     /// Numbers the changes within their slots. They are in key order, which RocksDB inserts fastest.
@@ -178,7 +198,7 @@ impl Part {
             drive(&mut builder, || false).await;
             Segment::open(concatenate(&builder.finish())).expect("the builder writes whole segments")
         };
-        Some(self.options.compute_pool.run_if(is_heavy, build).await)
+        Some(self.options.write_pool.run_if(is_heavy, build).await)
     }
 }
 
@@ -190,7 +210,7 @@ async fn is_heavy(view: &View, writes: &[Write]) -> bool {
     let is_large = |(segment, doc): (usize, _)| {
         view.slice.segments()[segment].segment.stored().record(doc).1.len() > MAX_INLINE_DOCUMENT_BYTES
     };
-    for write in writes.iter().filter(|write| write.is_patch()) {
+    for write in writes.iter().filter(|write| write.patch().is_some()) {
         // Hidden values are read from RocksDB.
         if view.schema.hides_values() || view.slice.find(write.id()).is_some_and(is_large) {
             return true;

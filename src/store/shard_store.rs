@@ -1,6 +1,7 @@
 //! One shard's RocksDB instance: its documents, its change log and its checkpoints.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
@@ -30,6 +31,7 @@ pub struct ShardStore {
     pub(super) db: DB,
     pub(super) path: PathBuf,
     segments: PathBuf,
+    last_write_failed: AtomicBool,
 }
 
 fn family_options(cache: &Cache, write_buffer_bytes: usize) -> Options {
@@ -87,7 +89,7 @@ impl ShardStore {
         if is_new {
             sync_path(shard_path)?;
         }
-        Ok(Self { db, path, segments })
+        Ok(Self { db, path, segments, last_write_failed: false.into() })
     }
 
     fn family(&self, name: &str) -> &ColumnFamily {
@@ -102,7 +104,19 @@ impl ShardStore {
     pub(super) fn write_synced(&self, batch: WriteBatch) -> Result<(), StoreError> {
         let mut options = WriteOptions::default();
         options.set_sync(true);
-        self.db.write_opt(batch, &options).map_err(|source| self.failed(source))
+        let written = self.db.write_opt(batch, &options);
+        self.last_write_failed.store(written.is_err(), Ordering::Relaxed);
+        written.map_err(|source| self.failed(source))
+    }
+
+    /// Whether the latest write failed.
+    pub fn is_failing(&self) -> bool {
+        self.last_write_failed.load(Ordering::Relaxed)
+    }
+
+    /// Tries a write that changes nothing.
+    pub fn probe(&self) -> Result<(), StoreError> {
+        self.write_synced(WriteBatch::default())
     }
 
     /// Calls `visit` with each entry from `start` up to `end`, while it returns true.

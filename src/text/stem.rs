@@ -34,8 +34,10 @@ pub(super) struct Stemming {
 /// Snowball takes ten times as long as the rest of indexing a word, and most words come again.
 #[derive(Debug, Default)]
 pub(super) struct StemCache {
-    languages: Vec<(Algorithm, HashMap<Box<str>, Box<str>>)>,
+    languages: Vec<(Algorithm, Stems)>,
 }
+
+type Stems = HashMap<Box<str>, Box<str>>;
 
 impl StemCache {
     /// Writes the folded stem of a word that still has its accents, as stemmers need them.

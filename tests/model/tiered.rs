@@ -150,12 +150,12 @@ impl<'a> Ranking<'a> {
                 .collect();
             let window = |start: usize| {
                 let first_at =
-                    |word| (start..stored.len().min(start + 10)).find(|&at| cost_at(word, at).is_some());
+                    |word| (start..stored.len().min(start + 11)).find(|&at| cost_at(word, at).is_some());
                 let firsts: Vec<usize> = (0..words.len()).filter_map(first_at).collect();
                 let end = *firsts.iter().max().filter(|_| firsts.contains(&start))?;
                 Some((
                     firsts.len().min(10),
-                    Reverse((end - start).max(firsts.len() - 1).min(9)),
+                    Reverse((end - start).max(firsts.len() - 1).min(10)),
                     Reverse(end),
                 ))
             };

@@ -11,6 +11,11 @@ pub fn encode(parameters: &[(&str, &str)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish()
 }
 
+/// Parameters written as `name=value; name=value`.
+pub fn ask(parameters: &str) -> Vec<(&str, &str)> {
+    parameters.split("; ").map(|parameter| parameter.split_once('=').unwrap()).collect()
+}
+
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
@@ -180,6 +185,28 @@ impl Client {
         let mut ids: Vec<_> = ranked.split(' ').collect();
         ids.sort_unstable();
         ids.join(" ")
+    }
+
+    /// The reply to a search whose parameters are written as for [`ask`].
+    #[track_caller]
+    pub fn answer(&self, parameters: &str) -> Value {
+        self.search(&ask(parameters)).json(200)
+    }
+
+    /// Requires each search to give these ids, in this order.
+    #[track_caller]
+    pub fn expect_ranked(&self, cases: &[(&str, &str)]) {
+        let wrong = cases.iter().map(|&(parameters, ids)| (parameters, ids, self.ranked(&ask(parameters))));
+        let wrong: Vec<_> = wrong.filter(|(_, expected, found)| expected != found).collect();
+        assert!(wrong.is_empty(), "(search, expected, found): {wrong:?}");
+    }
+
+    /// Requires each filter to pass these ids.
+    #[track_caller]
+    pub fn expect_filtered(&self, cases: &[(&str, &str)]) {
+        let wrong = cases.iter().map(|&(filter, ids)| (filter, ids, self.filtered(filter)));
+        let wrong: Vec<_> = wrong.filter(|(_, expected, found)| expected != found).collect();
+        assert!(wrong.is_empty(), "(filter, expected, found): {wrong:?}");
     }
 
     #[track_caller]

@@ -4,6 +4,6 @@ mod client;
 mod raw;
 mod server;
 
-pub use client::{Client, Reply, encode};
+pub use client::{Client, Reply, ask, encode};
 pub use raw::Raw;
 pub use server::{KEY, Server, command, wait_until};

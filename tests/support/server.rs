@@ -66,6 +66,20 @@ impl Server {
         server
     }
 
+    /// A server whose documents `a`, `b`, … hold these texts in the string field `t`, which has `options`.
+    pub fn with_texts(mut options: Value, texts: &[&str]) -> Self {
+        (options["name"], options["type"]) = ("t".into(), "string".into());
+        let documents: Vec<_> = ('a'..).zip(texts).map(|(id, text)| json!({"id": id, "t": text})).collect();
+        Self::holding(json!([options]), &documents)
+    }
+
+    /// The most memory that the process has held, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    }
+
     fn start_in(folder: Arc<TempDir>, flags: &[&str]) -> Self {
         let mut command = command();
         command.args(["--api-key", KEY, "--listen", "127.0.0.1:0", "--spin-us", "0", "--data-dir"]);

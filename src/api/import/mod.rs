@@ -27,6 +27,8 @@ use crate::schema::{DirtyValues, DocumentError};
 const MAX_BYTES_IN_FLIGHT: usize = 12 << 20;
 /// What a batch counts for, at least, so that tiny ones are bounded in number too.
 const MIN_BATCH_BYTES: usize = 16 << 10;
+/// An update's echo is its whole document, whatever the line's size, so few are under way at once.
+const ECHOED_PATCHES_PER_BATCH: usize = 16;
 
 /// A batch that has been sent, and what its result lines are to repeat of each line.
 struct SentBatch {
@@ -105,16 +107,23 @@ impl Import {
         let room = Semaphore::new(MAX_BYTES_IN_FLIGHT);
         let mut splitter = LineSplitter::default();
         loop {
-            self.results.wait_for_room().await;
             // If the body breaks off, its unfinished line is dropped with the splitter.
             let chunk = body.next_chunk().await?;
             let is_last = chunk.is_none();
             let bytes = chunk.as_ref().map_or(0, Bytes::len).max(MIN_BATCH_BYTES);
             let lines = chunk.map_or_else(Vec::new, |chunk| splitter.split(&chunk));
             let lines = if is_last { splitter.finish().into_iter().collect() } else { lines };
-            if !lines.is_empty() {
+            let (per_batch, bytes) = match self.action {
+                Action::Update | Action::Emplace if self.return_doc => {
+                    (ECHOED_PATCHES_PER_BATCH, MAX_BYTES_IN_FLIGHT / 2)
+                }
+                _ => (usize::MAX, bytes),
+            };
+            let mut lines = lines.into_iter();
+            while lines.len() > 0 {
+                self.results.wait_for_room().await;
                 let _room = room.acquire(bytes).await;
-                let (outcome, echoes) = self.send(lines).await;
+                let (outcome, echoes) = self.send(lines.by_ref().take(per_batch)).await;
                 sender.try_send(SentBatch { outcome, echoes, _room }).ok();
             }
             if is_last {
@@ -123,8 +132,11 @@ impl Import {
         }
     }
 
-    async fn send(&self, lines: Vec<Line>) -> (BatchOutcome, Vec<Echo>) {
+    async fn send(&self, lines: impl Iterator<Item = Line>) -> (BatchOutcome, Vec<Echo>) {
         let (mut batch, mut echoes) = (self.router.batch(&self.collection, self.dirty_values), Vec::new());
+        if self.return_doc {
+            batch.echo_patches();
+        }
         for line in lines {
             let mut echo = Echo::default();
             match line {

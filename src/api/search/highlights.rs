@@ -49,7 +49,7 @@ impl HighlightOptions {
             if are_named { named(asked.highlight_fields) } else { searched().collect() },
             named(asked.highlight_full_fields),
         );
-        for &field in chosen.iter().chain(&whole) {
+        for field in chosen {
             if options.fields.iter().all(|(known, _)| *known != field) {
                 options.fields.push((field, whole.contains(&field)));
             }

@@ -61,6 +61,8 @@ struct Piece {
 }
 
 type Pieces = SmallVec<[Piece; 1]>;
+/// Where in a text each piece stands.
+type Sources = SmallVec<[Range<usize>; 1]>;
 
 /// Builds a [`TextQuery`].
 pub(super) struct Reader<'a> {
@@ -161,7 +163,7 @@ impl<'a> Reader<'a> {
         fields: Range<usize>,
         item: Option<usize>,
     ) -> Result<SmallVec<[Range<usize>; 2]>, QueryError> {
-        let mut cuts: SmallVec<[(Range<usize>, SmallVec<[Range<usize>; 1]>); 2]> = SmallVec::new();
+        let mut cuts: SmallVec<[(Range<usize>, Sources); 2]> = SmallVec::new();
         for field in fields {
             let (parts, joined) = self.pieces(text, style, self.fields[field]);
             for pieces in [parts, joined].into_iter().filter(|pieces| !pieces.is_empty()) {

@@ -119,9 +119,10 @@ impl Tiered {
         Ok(Self { query, readings: Vec::new(), options, selects: true })
     }
 
-    /// For each of the query's words, the typos that it may have, or none if no reading has it.
+    /// For each of the query's words, the typos that it may have. One that no reading has is still
+    /// marked if it was typed.
     pub fn allowed_typos(&self) -> Vec<Option<u8>> {
-        let mut allowed = vec![None; self.query.words.len()];
+        let mut allowed: Vec<_> = self.query.words.iter().map(|word| word.item.map(|_| 0)).collect();
         for reading in &self.readings {
             reading
                 .words

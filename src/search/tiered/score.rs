@@ -2,7 +2,7 @@
 
 use crate::query::{TextMatchType, TierOptions};
 
-/// Proximity is judged within this many positions.
+/// A window's last word is at most this far from its first, and at most this many words count in it.
 pub(super) const WINDOW: u32 = 10;
 const MAX_WORDS_MATCHED: u32 = 15;
 const MAX_FIELDS_MATCHED: u64 = 7;

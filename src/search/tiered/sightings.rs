@@ -135,7 +135,7 @@ pub(in crate::search) fn best_window(words: &[(u32, u8)], distinct: u32) -> Opti
     let mut best: Option<(u32, Reverse<u32>, Reverse<u32>)> = None;
     for (at, &(start, _)) in words.iter().enumerate() {
         let (mut seen, mut end) = (0u128, start);
-        for &(position, slot) in words[at..].iter().take_while(|(position, _)| position - start < WINDOW) {
+        for &(position, slot) in words[at..].iter().take_while(|(position, _)| position - start <= WINDOW) {
             end = if seen >> slot & 1 == 1 { end } else { position };
             seen |= 1 << slot;
         }
@@ -149,5 +149,5 @@ pub(in crate::search) fn best_window(words: &[(u32, u8)], distinct: u32) -> Opti
             break;
         }
     }
-    best.map(|(count, Reverse(width), Reverse(end))| (count, width.min(WINDOW - 1), end))
+    best.map(|(count, Reverse(width), Reverse(end))| (count, width.min(WINDOW), end))
 }

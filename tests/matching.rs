@@ -1,0 +1,145 @@
+//! Search as you type: prefixes, typos, infixes, joined and split words, and the words of many scripts.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::support::{Server, ask};
+
+fn texts(texts: &[&str]) -> Server {
+    Server::with_texts(json!({}), texts)
+}
+
+#[test]
+fn every_completion_counts_unless_candidates_are_capped() {
+    let mut documents = Vec::from_iter((0..500).map(|n| json!({"t": format!("har{n} shed")})));
+    documents.push(json!({"id": "wanted", "t": "rusty harpoon"}));
+    let server = Server::holding(json!([{"name": "t", "type": "string"}]), &documents);
+    for (parameters, found) in
+        [("q=h", 501), ("q=har", 501), ("q=har; max_candidates=7", 7), ("q=har; prefix=false", 0)]
+    {
+        assert_eq!(server.found(&ask(parameters)), found, "{parameters}");
+    }
+    server.expect_ranked(&[("q=rusty har", "wanted"), ("q=rusty har; max_candidates=1", "wanted")]);
+    assert_eq!(server.found(&ask("filter_by=t:har*; max_filter_by_candidates=2")), 501);
+}
+
+#[test]
+fn typos_are_tried_only_while_there_are_too_few_hits() {
+    let server = texts(&["keyboard", "keyboart", "молоко", "cat", "model 4500"]);
+    server.expect_ranked(&[
+        ("q=keyboard", "a"),
+        ("q=keyboard; typo_tokens_threshold=2", "a b"),
+        ("q=keyboard; exhaustive_search=true", "a b"),
+        ("q=ekyboard", "a"),
+        ("q=kyebo", "b a"),
+        ("q=kyebo; num_typos=0", ""),
+        ("q=малоко; num_typos=1; prefix=false", "c"),
+        ("q=cut", ""),
+        ("q=cut; min_len_1typo=3", "d"),
+        ("q=4501", "e"),
+        ("q=4501; enable_typos_for_numerical_tokens=false", ""),
+    ]);
+    let relaxed = &server.answer("q=ekyboard")["relaxed"];
+    assert_eq!((&relaxed["typos"], &relaxed["corrected"]), (&json!(1), &json!({"ekyboard": ["keyboard"]})));
+    assert_eq!(server.answer("q=keyboard").get("relaxed"), None);
+}
+
+#[test]
+fn words_are_joined_split_and_dropped() {
+    let server = texts(&["basketball hoop", "note book", "green tea", "black coffee"]);
+    server.expect_ranked(&[
+        ("q=basket ball; num_typos=0", "a"),
+        ("q=notebook; num_typos=0", "b"),
+        ("q=notebook; num_typos=0; split_join_tokens=off", ""),
+        ("q=green coffee", "c"),
+        ("q=green coffee; drop_tokens_mode=left_to_right", "d"),
+        ("q=green coffee; drop_tokens_mode=both_sides:2", "d c"),
+        ("q=green coffee; drop_tokens_threshold=0", ""),
+        ("q=green coffee; match=any", "d c"),
+    ]);
+    assert_eq!(server.answer("q=green coffee")["relaxed"]["dropped"], json!(["coffee"]));
+    assert_eq!(server.answer("q=notebook")["relaxed"]["split_or_joined"], true);
+}
+
+#[test]
+fn an_infix_needs_its_field_option() {
+    let server = Server::with_texts(json!({"infix": true}), &["gh100037", "100 days", "x100"]);
+    server.expect_ranked(&[
+        ("q=100", "b"),
+        ("q=100; infix=fallback", "b"),
+        ("q=0003; infix=fallback; num_typos=0", "a"),
+        ("q=100; infix=always", "b c a"),
+        ("q=100; infix=always; max_extra_prefix=1", "b c"),
+        ("q=100; infix=always; max_extra_suffix=2", "b c"),
+    ]);
+    texts(&[]).search(&ask("q=x; infix=always")).refused(400, "infix");
+}
+
+#[test]
+fn punctuated_words_are_found_whole_and_in_parts() {
+    let server = texts(&["T-Shirt", "XR-200/B", "XR 200 B mount", "kim+news@mail.example"]);
+    for q in ["tshirt", "t-shirt", "t shirt", "shirt"] {
+        assert_eq!(server.ranked(&[("q", q), ("num_typos", "0"), ("split_join_tokens", "off")]), "a", "{q}");
+    }
+    server.expect_ranked(&[
+        ("q=XR-200/B", "b c"),
+        ("q=xr200b", "b"),
+        ("q=kim+news@mail.example", "d"),
+        ("q=news", "d"),
+    ]);
+}
+
+#[test]
+fn the_exact_spelling_ranks_first() {
+    texts(&["schön", "schon"]).expect_ranked(&[("q=schön", "a b"), ("q=schon", "b a")]);
+    let turkish = Server::with_texts(json!({"locale": "tr"}), &["ILIK SU", "İlik"]);
+    assert!(turkish.ranked(&ask("q=ılık; num_typos=0")).starts_with('a'));
+    assert!(turkish.ranked(&ask("q=ilik; num_typos=0")).starts_with('b'));
+}
+
+#[test]
+fn stems_meet_and_an_unfinished_word_still_completes() {
+    let server = Server::with_texts(json!({"stem": true}), &["running dogs", "a dog runs", "runway"]);
+    server.expect_ranked(&[
+        ("q=runs dog; num_typos=0", "b a"),
+        ("q=running; num_typos=0; prefix=false", "a b"),
+        ("q=runni; num_typos=0", "a"),
+    ]);
+    let german = Server::with_texts(json!({"stem": true, "locale": "de"}), &["Die Häuser"]);
+    german.expect_ranked(&[("q=haus; num_typos=0; prefix=false", "a")]);
+}
+
+#[test]
+fn text_without_spaces_is_parted_into_words() {
+    let server = texts(&["京都の古い寺", "北京天气预报", "ฉันชอบกินข้าวผัด", "𠮷野家"]);
+    server.expect_ranked(&[
+        ("q=京都の寺", "a"),
+        ("q=天气北京", "b"),
+        ("q=ข้าวผัด", "c"),
+        ("q=𠮷", "d"),
+        ("q=气天; drop_tokens_threshold=0; prefix=false; match=all; filter_by=id:a", ""),
+    ]);
+}
+
+#[test]
+fn words_ten_apart_are_near_and_eleven_apart_are_not() {
+    let apart = |gap: usize| format!("fox {}hen", "x ".repeat(gap - 1));
+    texts(&[&apart(10), &apart(11), &apart(30)]).expect_ranked(&[("q=fox hen", "a c b")]);
+}
+
+#[test]
+fn an_exploding_query_ends_at_its_deadline() {
+    let word =
+        |n: u32| String::from_iter((0..5).map(|place| char::from(b'a' + (n / 7u32.pow(place) % 7) as u8)));
+    let text = |n: u32| Vec::from_iter((0..40).map(|at| word(n * 31 + at * 977))).join(" ");
+    let documents = Vec::from_iter((0..20_000).map(|n| json!({"t": text(n)})));
+    let server = Server::holding(json!([{"name": "t", "type": "string"}]), &documents);
+    let parameters = format!(
+        "q={}; exhaustive_search=true; split_join_tokens=always; min_len_2typo=3; search_cutoff_ms=50",
+        text(1)
+    );
+    let started = Instant::now();
+    assert_eq!(server.answer(&parameters)["search_cutoff"], true);
+    assert!(started.elapsed() < Duration::from_secs(10), "the deadline was ignored");
+}
