@@ -2,7 +2,8 @@
 //!
 //! [`corpus`] and [`query`] make the work, and [`engine`] puts it in each server's terms. [`load`]
 //! sends it. [`race`] takes servers through a whole measurement, [`library`] does the same for
-//! indexes in process, and [`report`] judges and prints the results.
+//! indexes in process, and [`report`] judges and prints the results. [`relevance`] scores the
+//! order of hits, not their speed.
 
 mod commands;
 mod corpus;
@@ -13,6 +14,7 @@ mod library;
 mod load;
 mod query;
 mod race;
+mod relevance;
 mod report;
 mod words;
 
@@ -30,6 +32,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     Run(commands::Run),
     Load(commands::Load),
+    Relevance(commands::Relevance),
     Corpus(commands::BuildCorpus),
     Queries(commands::PrintQueries),
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(command) => command.execute(),
         Command::Load(command) => command.execute(),
+        Command::Relevance(command) => command.execute(),
         Command::Corpus(command) => command.execute(),
         Command::Queries(command) => command.execute(),
     };

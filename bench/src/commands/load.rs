@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use ureq::http::{HeaderName, HeaderValue, Uri};
+use ureq::http::{HeaderName, HeaderValue};
 
-use super::{Work, positive_seconds, seconds};
+use super::{Work, positive_seconds, seconds, split_url};
+use crate::corpus::Corpus;
 use crate::engine::{self, Engine, Kind};
 use crate::host;
 use crate::http::{Client, Endpoint, Request};
 use crate::load::{self, Outcome, Pace, Plan};
-use crate::query::Class;
+use crate::query::{Class, Workload};
 use crate::report::table::{Table, figure, whole};
 
 const EXAMPLES: &str = "\
@@ -55,7 +56,7 @@ pub struct Load {
     /// Whose API the server speaks
     #[arg(long, default_value = "shrike")]
     engine: Kind,
-    /// The collection or index to search
+    /// The collection or index to search; a class with a derived one adds its name, as in bench_geo
     #[arg(long, value_name = "NAME", default_value = "bench")]
     collection: String,
     /// The server's key
@@ -64,7 +65,7 @@ pub struct Load {
     /// A further header for every request; may be repeated
     #[arg(long, value_name = "NAME: VALUE", value_parser = header)]
     header: Vec<(String, String)>,
-    /// First create the collection, which must not exist, and import the corpus
+    /// First create and fill the collections that the classes search, which must not exist
     #[arg(long)]
     import: bool,
     /// Print a line of JSON for each class in place of the table
@@ -108,20 +109,31 @@ impl Load {
     fn drawn_requests(&self, engine: &dyn Engine, client: &Client) -> Result<Vec<(String, Vec<Request>)>> {
         engine.health(client).context("the server is not ready")?;
         let corpus = self.work.read_corpus()?;
+        let workloads = self.work.draw(&corpus, &self.classes)?;
+        let engine_of = |workload: &Workload| self.engine.engine(&workload.collection(&self.collection));
         let mut loads = Vec::new();
-        for workload in self.work.draw(&corpus, &self.classes)? {
+        for workload in &workloads {
+            let engine = engine_of(workload);
             let requests: Option<_> = workload.queries.iter().map(|query| engine.search(query)).collect();
             let requests =
                 requests.with_context(|| format!("{} has no `{}` query", self.engine, workload.class))?;
             loads.push((workload.class.to_string(), requests));
         }
         if self.import {
-            let time = engine::import(engine, client, &corpus, host::cores())?;
-            eprintln!(
-                "imported {:.0} documents a second",
-                corpus.documents.len() as f64 / time.as_secs_f64()
-            );
-            engine.settle(client, None)?;
+            let import = |engine: &dyn Engine, corpus: &Corpus| {
+                let time = engine::import(engine, client, corpus, host::cores())?;
+                eprintln!(
+                    "imported {:.0} documents a second",
+                    corpus.documents.len() as f64 / time.as_secs_f64()
+                );
+                engine.settle(client, None)
+            };
+            if workloads.iter().any(|workload| workload.derived.is_none()) {
+                import(engine, &corpus)?;
+            }
+            for workload in &workloads {
+                workload.derived.iter().try_for_each(|derived| import(&*engine_of(workload), derived))?;
+            }
         }
         Ok(loads)
     }
@@ -166,36 +178,10 @@ impl Load {
     }
 }
 
-/// Splits a URL into `host:port` and, if it has one, its path and query.
-fn split_url(url: &str) -> Result<(String, Option<String>)> {
-    let uri = url.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
-    let expected = || format!("expected a URL like http://127.0.0.1:8108 (there is no TLS), not {url:?}");
-    let uri = uri.with_context(expected)?;
-    let authority = uri.authority().with_context(expected)?;
-    // Taking a mistyped port for the default would send the load to some other server.
-    let port = if authority.as_str() == authority.host() { Some(80) } else { authority.port_u16() };
-    let target = uri.path_and_query().map(ToString::to_string).filter(|target| target != "/");
-    Ok((format!("{}:{}", authority.host(), port.with_context(expected)?), target))
-}
-
 fn header(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once(':').map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
     let valid = |(name, value): &(String, String)| {
         name.parse::<HeaderName>().is_ok() && value.parse::<HeaderValue>().is_ok()
     };
     parts.filter(valid).ok_or("expected a header such as \"Accept: text/plain\"")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_is_split_or_refused() {
-        assert_eq!(split_url("http://localhost/").unwrap(), ("localhost:80".into(), None));
-        assert_eq!(split_url("http://[::1]:81/a?b=c").unwrap(), ("[::1]:81".into(), Some("/a?b=c".into())));
-        for url in ["https://localhost", "localhost:8108", "http://localhost:81080", "http://"] {
-            assert!(split_url(url).is_err(), "{url}");
-        }
-    }
 }

@@ -3,13 +3,15 @@
 mod corpus;
 mod load;
 mod queries;
+mod relevance;
 mod run;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use ureq::http::Uri;
 
 use crate::corpus::{Corpus, FieldNames, debian};
 use crate::query::{self, Class, Workload};
@@ -17,11 +19,12 @@ use crate::query::{self, Class, Workload};
 pub use corpus::BuildCorpus;
 pub use load::Load;
 pub use queries::PrintQueries;
+pub use relevance::Relevance;
 pub use run::Run;
 
 const WORK_DIR: &str = "target/bench";
 const CORPUS_FILE: &str = "corpus.jsonl";
-const CLASSES: &str = "term,and,or,phrase,facet,browse";
+const CLASSES: &str = "term,and,or,phrase,facet,browse,instant,geo,group,join,nested,infix,highlight";
 
 /// The documents, and how queries are drawn from them.
 #[derive(Debug, clap::Args)]
@@ -87,4 +90,30 @@ fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
     Some(seconds(text)?)
         .filter(|duration| !duration.is_zero())
         .ok_or("a measurement needs more than 0 seconds")
+}
+
+/// Splits a URL into `host:port` and, if it has one, its path and query.
+fn split_url(url: &str) -> Result<(String, Option<String>)> {
+    let uri = url.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
+    let expected = || format!("expected a URL like http://127.0.0.1:8108 (there is no TLS), not {url:?}");
+    let uri = uri.with_context(expected)?;
+    let authority = uri.authority().with_context(expected)?;
+    // Taking a mistyped port for the default would send the load to some other server.
+    let port = if authority.as_str() == authority.host() { Some(80) } else { authority.port_u16() };
+    let target = uri.path_and_query().map(ToString::to_string).filter(|target| target != "/");
+    Ok((format!("{}:{}", authority.host(), port.with_context(expected)?), target))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_split_or_refused() {
+        assert_eq!(split_url("http://localhost/").unwrap(), ("localhost:80".into(), None));
+        assert_eq!(split_url("http://[::1]:81/a?b=c").unwrap(), ("[::1]:81".into(), Some("/a?b=c".into())));
+        for url in ["https://localhost", "localhost:8108", "http://localhost:81080", "http://"] {
+            assert!(split_url(url).is_err(), "{url}");
+        }
+    }
 }

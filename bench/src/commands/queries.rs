@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{CLASSES, Work};
 use crate::engine::Kind;
 use crate::query::{Class, Workload};
+use crate::race::COLLECTION;
 
 /// Print the queries that a seed draws, as JSON Lines
 #[derive(Debug, clap::Args)]
@@ -33,9 +34,9 @@ impl PrintQueries {
     }
 
     fn print(&self, workloads: &[Workload]) -> io::Result<()> {
-        let engine = self.engine.map(|kind| kind.engine("bench"));
         let mut out = BufWriter::new(io::stdout().lock());
-        for Workload { class, queries } in workloads {
+        for workload @ Workload { class, queries, .. } in workloads {
+            let engine = self.engine.map(|kind| kind.engine(&workload.collection(COLLECTION)));
             for query in queries {
                 let line = match engine.as_ref().map(|engine| engine.search(query)) {
                     None => json!({"class": class, "query": query}),

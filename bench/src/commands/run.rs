@@ -42,7 +42,8 @@ enum Entrant {
 /// Each server runs alone, on 127.0.0.1, with a scratch data directory. It imports the corpus,
 /// settles, and is driven in a closed loop to find its top rate for each class. It is then
 /// restarted and driven in an open loop, where every server gets half of the best peer's top
-/// rate. Under root, the peers run as `nobody`.
+/// rate. Last come geo, group, join, nested, infix and highlight, in a closed loop only, on
+/// collections derived from the corpus. Under root, the peers run as `nobody`.
 ///
 /// The report goes to standard output as Markdown. The run fails if any reply is not 200, or if
 /// Shrike's counts disagree with OpenSearch's or Tantivy's. Keep the machine otherwise idle.
@@ -58,7 +59,7 @@ pub struct Run {
     /// How long to measure each class, in each loop
     #[arg(long, value_name = "SECONDS", default_value = "4", value_parser = positive_seconds)]
     duration: Duration,
-    /// Unmeasured load before each measurement [default: 24 for OpenSearch's JIT, otherwise 1]
+    /// Unmeasured load before each measurement [default: 24 for OpenSearch's JIT, or 10 in the last six classes; otherwise 1]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     warm_up: Option<Duration>,
     /// Skip the open loop, which nearly halves the run

@@ -1,11 +1,18 @@
 //! The documents that every engine is given.
 //!
 //! [`debian`] builds the standard corpus as a JSON Lines file. [`Corpus::read`] reads that file
-//! or any other, and works out from the values what schema the engines need.
+//! or any other, and works out from the values what schema the engines need. [`derived`] makes
+//! further collections from it.
 
 pub mod debian;
+pub mod derived;
 mod passages;
 mod read;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use derived::{Extra, Feature};
 
 /// The names of the fields that queries use.
 #[derive(Clone, Debug, clap::Args)]
@@ -14,10 +21,10 @@ pub struct FieldNames {
     /// The string field that every text query searches
     #[arg(long, value_name = "NAME", default_value = "body")]
     pub text_field: String,
-    /// A second string field, indexed too and searched by the instant class
+    /// A second string field, indexed too and searched by the instant and infix classes
     #[arg(long, value_name = "NAME", default_value = "title")]
     pub title_field: String,
-    /// String fields to count by; the browse class filters on the first and counts by the last
+    /// String fields to count by; browse filters on the first and counts by the last, which group groups by
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "source,section")]
     pub facet_fields: Vec<String>,
     /// The numeric field that the facet and browse classes filter and sort on
@@ -52,6 +59,8 @@ pub struct Schema {
     pub title: Option<Field>,
     pub facets: Vec<Field>,
     pub number: Option<Field>,
+    /// Only in a derived collection.
+    pub feature: Option<Feature>,
 }
 
 impl Schema {
@@ -59,10 +68,23 @@ impl Schema {
     pub fn searchable(&self) -> impl Iterator<Item = &Field> {
         self.title.iter().chain(&self.text)
     }
+
+    /// The field that text queries search.
+    pub fn text_field(&self) -> Result<&Field> {
+        self.text.as_ref().context("the corpus has no text field; name one with --text-field")
+    }
+
+    /// The related collection, if there is one.
+    pub fn shops(&self) -> Option<&Corpus> {
+        match &self.feature {
+            Some(Feature::Shops(shops)) => Some(shops),
+            _ => None,
+        }
+    }
 }
 
 /// One document, with the values that queries are drawn from.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Document {
     pub id: String,
     /// The whole document on one line, `id` included.
@@ -72,10 +94,20 @@ pub struct Document {
     /// A value of the schema's first facet field.
     pub category: Option<String>,
     pub number: Option<f64>,
+    pub extra: Option<Extra>,
+}
+
+impl Document {
+    /// Appends the document to `body` as a line, with `members` put first.
+    pub fn write_line<'a>(&self, members: impl IntoIterator<Item = (&'a str, Value)>, body: &mut String) {
+        body.push('{');
+        body.extend(members.into_iter().map(|(name, value)| format!("\"{name}\":{value},")));
+        body.extend([&self.json[1..], "\n"]);
+    }
 }
 
 /// Documents held in memory, so that no measurement waits for the file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Corpus {
     pub schema: Schema,
     pub documents: Vec<Document>,
@@ -89,7 +121,7 @@ impl Corpus {
 
     /// Parses `lines` with the standard field names.
     #[cfg(test)]
-    pub fn of(lines: &str) -> anyhow::Result<Self> {
+    pub fn of(lines: &str) -> Result<Self> {
         let names = FieldNames {
             text_field: "body".into(),
             title_field: "title".into(),

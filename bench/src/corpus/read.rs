@@ -76,14 +76,21 @@ impl<'a> Survey<'a> {
 
         let id = match object.get("id") {
             Some(Value::String(id)) if !id.is_empty() => {
-                return Ok(Document { id: id.clone(), json: line.to_owned(), text, category, number });
+                return Ok(Document {
+                    id: id.clone(),
+                    json: line.to_owned(),
+                    text,
+                    category,
+                    number,
+                    extra: None,
+                });
             }
             Some(Value::Number(id)) => id.to_string(),
             None | Some(Value::Null | Value::String(_)) => format!("line-{line_number}"),
             Some(other) => bail!("`id` must be a string or a number, not {other}"),
         };
         object.insert("id".into(), id.clone().into());
-        Ok(Document { id, json: Value::Object(object).to_string(), text, category, number })
+        Ok(Document { id, json: Value::Object(object).to_string(), text, category, number, extra: None })
     }
 
     fn schema(&self, documents: usize) -> Schema {
@@ -93,6 +100,7 @@ impl<'a> Survey<'a> {
             title: self.title.field(documents).filter(|title| title.name != self.text.name),
             facets: self.facets.iter().filter_map(|facet| facet.field(documents)).collect(),
             number: self.number.field(documents),
+            feature: None,
         }
     }
 }

@@ -6,16 +6,28 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::Engine;
-use crate::corpus::Corpus;
+use crate::corpus::{Corpus, Document};
 use crate::http::Client;
 
 const BATCH_DOCUMENTS: usize = 10_000;
 
-/// Creates the collection and fills it from `clients` connections at once. Returns the time
-/// from the first byte until every document is durable and searchable.
+/// Creates the collection and [`fill`]s it.
 pub fn import(engine: &dyn Engine, client: &Client, corpus: &Corpus, clients: usize) -> Result<Duration> {
     engine.create(client, corpus)?;
-    let chunks = corpus.documents.chunks(BATCH_DOCUMENTS).enumerate();
+    fill(engine, client, &corpus.documents, clients)
+}
+
+/// Sends `documents` from `clients` connections at once. Returns the time from the first byte
+/// until every one is durable and searchable.
+pub fn fill(
+    engine: &dyn Engine,
+    client: &Client,
+    documents: &[Document],
+    clients: usize,
+) -> Result<Duration> {
+    // OpenSearch keeps related documents in the same index.
+    let related = engine.document_count(client)?;
+    let chunks = documents.chunks(BATCH_DOCUMENTS).enumerate();
     let batches: Vec<_> = chunks.map(|(index, chunk)| engine.batch(index * BATCH_DOCUMENTS, chunk)).collect();
 
     let next = AtomicUsize::new(0);
@@ -38,7 +50,7 @@ pub fn import(engine: &dyn Engine, client: &Client, corpus: &Corpus, clients: us
     let elapsed = start.elapsed();
 
     replies.iter().flatten().try_for_each(|reply| engine.check_batch(reply))?;
-    let (held, sent) = (engine.document_count(client)?, corpus.documents.len() as u64);
-    ensure!(held == sent, "the server holds {held} documents after an import of {sent}");
+    let (held, sent) = (engine.document_count(client)?, documents.len() as u64);
+    ensure!(held == related + sent, "the server holds {held} documents after an import of {sent}");
     Ok(elapsed)
 }

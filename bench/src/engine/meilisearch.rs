@@ -1,13 +1,14 @@
-//! Meilisearch. It has no `or`, does not rank by BM25, and counts no further than 1,000.
+//! Meilisearch. It has no `or`, groups, joins, same-element conditions or infix search, does not
+//! rank by BM25, and counts no further than 1,000.
 
-use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::{Answer, Engine, Launch, length, wait_until};
+use super::{Answer, Engine, Launch, length, lengths, wait_until};
+use crate::corpus::derived::{Extra, Feature, Point};
 use crate::corpus::{Corpus, Document, Field};
 use crate::host::Scratch;
 use crate::http::{Client, Request, part};
@@ -15,6 +16,8 @@ use crate::query::{FACET_VALUES, Filter, HITS, Matching, Query};
 
 /// Meilisearch allows few characters in a key, so documents get their position as one.
 const PRIMARY_KEY: &str = "_n";
+/// The only field that may hold a place.
+const GEO: &str = "_geo";
 
 /// Keeps its default ranking rules and its cap on counting.
 pub struct Meilisearch {
@@ -33,13 +36,17 @@ fn finish_tasks(client: &Client, index: &str) -> Result<()> {
     }
 }
 
-fn filter(filter: &Filter) -> String {
+fn filter(filter: &Filter) -> Option<String> {
     let quote = |text: &str| format!("\"{}\"", text.replace('"', "\\\""));
-    match filter {
+    Some(match filter {
         Filter::Equals { field, value } => format!("{} = {}", quote(field), quote(value)),
         Filter::AtLeast { field, bound } => format!("{} >= {bound}", quote(field)),
         Filter::AtMost { field, bound } => format!("{} <= {bound}", quote(field)),
-    }
+        Filter::Within { centre: Point { lat, lng }, kilometres } => {
+            format!("_geoRadius({lat}, {lng}, {})", kilometres * 1_000)
+        }
+        Filter::OnePart(_) | Filter::Shop(_) => return None,
+    })
 }
 
 fn names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Vec<&'a str> {
@@ -77,10 +84,13 @@ impl Engine for Meilisearch {
         ))?;
         // An index that exists already must keep its settings.
         finish_tasks(client, &self.index)?;
+        let geo = matches!(schema.feature, Some(Feature::Location)).then_some(GEO);
+        let or_geo = |names: Vec<_>| geo.map_or(names, |geo| vec![geo]);
         let settings = json!({
-            "searchableAttributes": names(schema.searchable()),
-            "filterableAttributes": names(schema.facets.iter().chain(&schema.number)),
-            "sortableAttributes": names(&schema.number),
+            // An empty list would mean every field.
+            "searchableAttributes": or_geo(names(schema.searchable())),
+            "filterableAttributes": or_geo(names(schema.facets.iter().chain(&schema.number))),
+            "sortableAttributes": or_geo(names(&schema.number)),
             "faceting": {"maxValuesPerFacet": FACET_VALUES},
         });
         client.text(&Request::json("PATCH", format!("/indexes/{}/settings", self.index), &settings))?;
@@ -90,7 +100,11 @@ impl Engine for Meilisearch {
     fn batch(&self, first: usize, documents: &[Document]) -> Request {
         let mut body = String::new();
         for (document, position) in documents.iter().zip(first..) {
-            let _ = writeln!(body, "{{\"{PRIMARY_KEY}\":{position},{}", &document.json[1..]);
+            let place = match &document.extra {
+                Some(Extra::Location(point)) => Some((GEO, json!(point))),
+                _ => None,
+            };
+            document.write_line([(PRIMARY_KEY, position.into())].into_iter().chain(place), &mut body);
         }
         Request::lines(format!("/indexes/{}/documents", self.index), body)
     }
@@ -114,10 +128,13 @@ impl Engine for Meilisearch {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
+        if query.group_by.is_some() {
+            return None;
+        }
         let mut body = json!({"limit": HITS});
         if let Some(text) = &query.text {
             body["q"] = match text.matching {
-                Matching::Any => return None,
+                Matching::Any | Matching::Infix => return None,
                 // Quotes are the only way to turn typos and prefixes off for one query.
                 Matching::All => format!("\"{}\"", text.words.join("\" \"")),
                 Matching::Phrase => format!("\"{}\"", text.words.join(" ")),
@@ -132,10 +149,18 @@ impl Engine for Meilisearch {
             }
         }
         if !query.filters.is_empty() {
-            body["filter"] = query.filters.iter().map(filter).collect();
+            body["filter"] = query.filters.iter().map(filter).collect::<Option<_>>()?;
         }
         if let Some(field) = &query.sort_descending {
             body["sort"] = json!([format!("{field}:desc")]);
+        }
+        if let Some(Point { lat, lng }) = query.nearest_to {
+            body["sort"] = json!([format!("_geoPoint({lat}, {lng}):asc")]);
+        }
+        if let Some(field) = &query.snippet_of {
+            body["attributesToRetrieve"] = json!(["id"]);
+            body["attributesToCrop"] = json!([field]);
+            body["attributesToHighlight"] = json!([field]);
         }
         if !query.facets.is_empty() {
             body["facets"] = json!(query.facets);
@@ -144,7 +169,12 @@ impl Engine for Meilisearch {
     }
 
     fn answer(&self, reply: &Value) -> Result<Answer> {
-        let found = part(reply, "/estimatedTotalHits")?;
-        Ok(Answer { found, hits: length(reply, "/hits"), facets: length(reply, "/facetDistribution") })
+        Ok(Answer {
+            found: part(reply, "/estimatedTotalHits")?,
+            hits: length(reply, "/hits"),
+            grouped_hits: 0,
+            snippets: lengths(reply, "/hits", "/_formatted").min(length(reply, "/hits")),
+            facets: length(reply, "/facetDistribution"),
+        })
     }
 }

@@ -21,9 +21,10 @@ use serde_json::Value;
 use crate::corpus::{Corpus, Document};
 use crate::host::Scratch;
 use crate::http::{Client, Request};
-use crate::query::Query;
+use crate::query::{GROUP_HITS, HITS, Query};
 
-pub use import::import;
+pub use import::{fill, import};
+pub use shrike::separators as shrike_separators;
 
 /// The longest wait for a server to index or merge.
 const BACKGROUND_WORK_TIMEOUT: Duration = Duration::from_secs(3_600);
@@ -86,10 +87,35 @@ pub struct Launch<'a> {
 /// The size of a search reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Answer {
+    /// Matching documents.
     pub found: u64,
+    /// Hits, or groups of them.
     pub hits: usize,
+    /// The hits within groups.
+    pub grouped_hits: usize,
+    /// The hits that have a snippet.
+    pub snippets: usize,
     /// How many fields were counted by.
     pub facets: usize,
+}
+
+impl Answer {
+    /// Whether it holds all that `query` asks for.
+    pub fn is_whole(&self, query: &Query) -> bool {
+        let page = self.found.min(HITS as u64) as usize;
+        let has_hits = match query.group_by {
+            // The count does not say how many groups there are, but each has a hit.
+            Some(_) => {
+                (page.min(1)..=page).contains(&self.hits)
+                    && (self.hits..=self.hits * GROUP_HITS).contains(&self.grouped_hits)
+                    && self.grouped_hits >= page.min(GROUP_HITS)
+            }
+            None => self.hits == page,
+        };
+        has_hits
+            && (query.snippet_of.is_none() || self.snippets == page)
+            && (self.found == 0 || self.facets == query.facets.len())
+    }
 }
 
 /// What the bench needs to know about a server.
@@ -113,7 +139,12 @@ pub trait Engine: Sync {
         Duration::from_secs(1)
     }
 
-    /// Creates the empty collection.
+    /// Like [`Self::warm_up`], for a server that has been under load for that long already.
+    fn further_warm_up(&self) -> Duration {
+        self.warm_up()
+    }
+
+    /// Creates the empty collection, and loads the shops that its documents will name.
     fn create(&self, client: &Client, corpus: &Corpus) -> Result<()>;
 
     /// The request that imports `documents`, which start at position `first` in the corpus.
@@ -160,6 +191,11 @@ fn length(reply: &Value, pointer: &str) -> usize {
     }
 }
 
+/// The sum of [`length`] at `inner` over the elements of the array at `outer`.
+fn lengths(reply: &Value, outer: &str, inner: &str) -> usize {
+    reply.pointer(outer).and_then(Value::as_array).into_iter().flatten().map(|item| length(item, inner)).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -172,6 +208,11 @@ mod tests {
 
     fn request(kind: Kind, query: &Query) -> Option<Request> {
         kind.engine("c").search(query)
+    }
+
+    fn filter_by(query: &Query) -> String {
+        let target = request(Kind::Shrike, query).unwrap().target;
+        form_urlencoded::parse(target.as_bytes()).find(|(name, _)| name == "filter_by").unwrap().1.into()
     }
 
     #[test]
@@ -197,16 +238,42 @@ mod tests {
     }
 
     #[test]
+    fn only_shrike_and_opensearch_are_asked_for_joins_and_same_element_conditions() {
+        let inner = vec![
+            Filter::Equals { field: "color".into(), value: "red".into() },
+            Filter::AtLeast { field: "qty".into(), bound: 5.0 },
+        ];
+        for (filter, expected) in [
+            (Filter::OnePart(inner.clone()), "parts.{color:=`red` && qty:>=5}"),
+            (Filter::Shop(inner), "$c_shops(color:=`red` && qty:>=5)"),
+        ] {
+            let query = Query { filters: vec![filter], ..Query::default() };
+            assert_eq!(filter_by(&query), expected);
+            assert!(request(Kind::OpenSearch, &query).is_some());
+            assert!(
+                request(Kind::Typesense, &query).is_none() && request(Kind::Meilisearch, &query).is_none()
+            );
+        }
+    }
+
+    #[test]
+    fn an_answer_without_its_snippets_or_grouped_hits_is_not_whole() {
+        let plain = Answer { found: 50, hits: 10, grouped_hits: 0, snippets: 0, facets: 0 };
+        let snippets = Query { snippet_of: Some("body".into()), ..Query::default() };
+        let groups = Query { group_by: Some("section".into()), ..Query::default() };
+        assert!(plain.is_whole(&Query::default()) && !plain.is_whole(&snippets) && !plain.is_whole(&groups));
+        assert!(Answer { snippets: 10, ..plain }.is_whole(&snippets));
+        assert!(Answer { hits: 2, grouped_hits: 4, ..plain }.is_whole(&groups));
+    }
+
+    #[test]
     fn filter_values_are_quoted() {
         let filters = vec![
             Filter::Equals { field: "brand".into(), value: r#"A && "B""#.into() },
             Filter::AtMost { field: "price".into(), bound: 20.0 },
         ];
         let query = Query { filters, ..Query::default() };
-        let target = request(Kind::Shrike, &query).unwrap().target;
-        let (_, filter) =
-            form_urlencoded::parse(target.as_bytes()).find(|(name, _)| name == "filter_by").unwrap();
-        assert_eq!(filter, r#"brand:=`A && "B"` && price:<=20"#);
+        assert_eq!(filter_by(&query), r#"brand:=`A && "B"` && price:<=20"#);
         let (_, body) = request(Kind::Meilisearch, &query).unwrap().body.unwrap();
         let body: Value = serde_json::from_str(&body).unwrap();
         assert_eq!(body["filter"], serde_json::json!([r#""brand" = "A && \"B\"""#, r#""price" <= 20"#]));

@@ -1,4 +1,4 @@
-//! Shrike, with its default settings.
+//! Shrike, with its default settings but for where words end.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,11 +6,20 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::typesense::Typesense;
+use super::typesense::{self, Typesense};
 use super::{Answer, Engine, Launch, wait_until};
 use crate::corpus::{Corpus, Document};
 use crate::http::{Client, Request};
 use crate::query::{Matching, Query};
+
+/// Punctuation beyond ASCII that is common in English. Typesense takes only ASCII separators.
+const TYPOGRAPHY: &str = "‘’‚“”„«»‹›‐‑‒–—―−…·•→";
+
+/// The `token_separators` with which Shrike cuts words as OpenSearch and Tantivy do here. Across
+/// other punctuation it also indexes the words joined, which is more work and finds more.
+pub fn separators() -> Vec<char> {
+    typesense::separators().chain(TYPOGRAPHY.chars()).collect()
+}
 
 /// Speaks Typesense's API, and adds BM25 and `or` to its searches.
 pub struct Shrike(pub Typesense);
@@ -32,7 +41,7 @@ impl Engine for Shrike {
     }
 
     fn create(&self, client: &Client, corpus: &Corpus) -> Result<()> {
-        self.0.create(client, corpus)
+        self.0.create_with(client, corpus, &separators())
     }
 
     fn batch(&self, first: usize, documents: &[Document]) -> Request {
@@ -52,8 +61,13 @@ impl Engine for Shrike {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
-        let any = query.text.as_ref().is_some_and(|text| text.matching == Matching::Any);
-        Some(self.0.search_with(query, &[("ranking", "bm25"), ("match", if any { "any" } else { "all" })]))
+        let exact: &[_] = match query.text.as_ref().map(|text| text.matching) {
+            // BM25 has no frequency for a part of a word, so this is ranked as Typesense ranks it.
+            Some(Matching::Infix) => &typesense::NO_WIDENING,
+            Some(Matching::Any) => &[("ranking", "bm25"), ("match", "any")],
+            _ => &[("ranking", "bm25"), ("match", "all")],
+        };
+        Some(self.0.search_with(query, exact))
     }
 
     fn answer(&self, reply: &Value) -> Result<Answer> {

@@ -168,7 +168,7 @@ mod tests {
             measure_all(&corpus, &workloads, 30, &Scratch::create(folder.path(), false).unwrap()).unwrap();
         assert!(!results.is_empty());
         for result in results {
-            for Workload { class, queries } in &workloads {
+            for Workload { class, queries, .. } in &workloads {
                 let expected: Vec<_> =
                     queries.iter().map(|query| scan(query.text.as_ref().unwrap())).collect();
                 assert_eq!(result.classes[class].counts, expected, "{} {class}", result.name);

@@ -19,6 +19,7 @@ use shrike::text::Tokenizer;
 
 use super::Library;
 use crate::corpus::Corpus;
+use crate::engine::shrike_separators;
 use crate::query::{HITS, Matching, Text};
 
 const BATCH_DOCUMENTS: usize = 100_000;
@@ -58,7 +59,11 @@ impl Library for Shrike {
     }
 
     fn build(corpus: &Corpus, folder: &Path) -> Result<Self> {
-        let definition = json!({"name": "bench", "fields": [{"name": "text", "type": "string"}]});
+        let definition = json!({
+            "name": "bench",
+            "fields": [{"name": "text", "type": "string"}],
+            "token_separators": shrike_separators(),
+        });
         let schema = Schema::new(serde_json::from_value(definition)?)?;
         let options = IndexOptions::new(SimdLevel::best());
         let (mut reader, mut stamps, mut sources) = (DocumentReader::default(), 1.., Vec::new());
@@ -87,7 +92,7 @@ impl Library for Shrike {
     fn prepare(&self, text: &Text) -> Result<Plans> {
         let words = text.words.join(" ");
         let (q, match_mode) = match text.matching {
-            Matching::Instant => bail!("instant queries are not compared in process"),
+            Matching::Instant | Matching::Infix => bail!("only exact words are compared in process"),
             Matching::All => (words, MatchMode::All),
             Matching::Any => (words, MatchMode::Any),
             Matching::Phrase => (format!("\"{words}\""), MatchMode::All),

@@ -65,7 +65,7 @@ impl Library for Tantivy {
         let term_query = |term| Box::new(TermQuery::new(term, IndexRecordOption::WithFreqs)) as Self::Query;
         let mut clauses: Vec<_> = terms.clone().map(term_query).collect();
         Ok(match text.matching {
-            Matching::Instant => bail!("instant queries are not compared in process"),
+            Matching::Instant | Matching::Infix => bail!("only exact words are compared in process"),
             _ if clauses.len() == 1 => clauses.remove(0),
             Matching::All => Box::new(BooleanQuery::intersection(clauses)),
             Matching::Any => Box::new(BooleanQuery::union(clauses)),

@@ -4,8 +4,8 @@
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
-use super::{Class, Filter, Matching, Query, Text, Workload};
-use crate::corpus::{Corpus, Document, Schema};
+use super::{Class, Filter, Matching, Query, Text, Workload, features};
+use crate::corpus::{Corpus, Document, Schema, ValueType};
 use crate::words;
 
 const WORD_LETTERS_MIN: usize = 4;
@@ -20,7 +20,18 @@ const ATTEMPTS_MAX: usize = 10_000;
 ///
 /// Fails, saying why, if the corpus lacks what the class needs.
 pub fn draw(corpus: &Corpus, class: Class, count: usize, seed: u64) -> Result<Workload> {
-    check_fields(&corpus.schema, class)?;
+    let derived = match class {
+        Class::Geo => Some(corpus.with_locations()),
+        Class::Join => Some(corpus.with_shops()),
+        Class::Nested => Some(corpus.with_parts()),
+        Class::Infix => Some(corpus.with_infix_titles()?),
+        Class::Highlight => Some(corpus.long_texts()?),
+        _ => None,
+    };
+    if derived.is_none() {
+        check_fields(&corpus.schema, class)?;
+    }
+    let corpus = derived.as_ref().unwrap_or(corpus);
     let mut rng = Rng::with_seed(seed ^ ((class as u64) << 56)).fork();
     let mut next = || {
         (0..ATTEMPTS_MAX).find_map(|_| {
@@ -32,15 +43,25 @@ pub fn draw(corpus: &Corpus, class: Class, count: usize, seed: u64) -> Result<Wo
     Ok(Workload {
         class,
         queries: queries.context("too few documents have the words or values that it needs")?,
+        derived,
     })
 }
 
 fn check_fields(schema: &Schema, class: Class) -> Result<()> {
     if class != Class::Browse {
-        ensure!(schema.text.is_some(), "the corpus has no text field; name one with --text-field");
+        schema.text_field()?;
+    }
+    if matches!(class, Class::Facet | Class::Browse | Class::Group) {
+        let last =
+            schema.facets.last().context("the corpus has no facet field; name one with --facet-fields")?;
+        let can_group = last.value_type == ValueType::String;
+        ensure!(
+            can_group || class != Class::Group,
+            "`{}` is an array, which OpenSearch cannot group by",
+            last.name
+        );
     }
     if matches!(class, Class::Facet | Class::Browse) {
-        ensure!(!schema.facets.is_empty(), "the corpus has no facet field; name one with --facet-fields");
         ensure!(schema.number.is_some(), "the corpus has no number field; name one with --number-field");
     }
     Ok(())
@@ -82,6 +103,25 @@ fn from_document(class: Class, schema: &Schema, document: &Document, rng: &mut R
                 ],
                 sort_descending: Some(number.clone()),
                 facets: vec![schema.facets.last()?.name.clone()],
+                ..Query::default()
+            })
+        }
+        Class::Geo | Class::Join | Class::Nested => features::on_extra(schema, document, rng),
+        Class::Group => Some(Query {
+            group_by: Some(schema.facets.last()?.name.clone()),
+            ..text_query(distinct_words(text, 1, rng)?, Matching::All)?
+        }),
+        Class::Infix => {
+            let word = distinct_words(text, 1, rng)?.pop()?;
+            text_query(vec![features::fragment(&word, rng)?], Matching::Infix)
+        }
+        Class::Highlight => {
+            // The word after a random byte, since folding thousands of words for each query is slow.
+            let start = text.floor_char_boundary(rng.usize(..text.len()));
+            let word = words::split(&text[start..]).nth(1)?;
+            Some(Query {
+                snippet_of: Some(schema.text.as_ref()?.name.clone()),
+                ..text_query(distinct_words(word, 1, rng)?, Matching::All)?
             })
         }
     }
@@ -133,7 +173,9 @@ mod tests {
     fn queries(class: Class, seed: u64) -> Vec<Query> {
         let line = |index: usize| {
             let body = BODIES[index];
-            format!(r#"{{"title":"t","body":"{body}","source":"s{index}","section":"x","words":{index}}}"#)
+            format!(
+                r#"{{"title":"Butcherbird","body":"{body}","source":"s{index}","section":"x","words":{index}}}"#
+            )
         };
         let corpus = Corpus::of(&[line(0), line(1), r#"{"body":"no"}"#.into()].join("\n")).unwrap();
         draw(&corpus, class, 200, seed).unwrap().queries
@@ -193,10 +235,19 @@ mod tests {
     }
 
     #[test]
+    fn an_infix_is_inside_a_title_and_never_starts_it() {
+        let lists = word_lists(Class::Infix);
+        assert!(lists.iter().all(|words| "utcherbird".contains(&words[0])), "{lists:?}");
+        assert_eq!(lists.iter().map(|words| words[0].len()).collect::<BTreeSet<_>>(), (3..=6).collect());
+    }
+
+    #[test]
     fn a_class_that_the_corpus_cannot_serve_says_why() {
         let corpus = Corpus::of(r#"{"body":"solitary"}"#).unwrap();
         let error = |class| draw(&corpus, class, 1, 1).unwrap_err().to_string();
         assert!(error(Class::Facet).contains("--facet-fields"));
+        assert!(error(Class::Infix).contains("--title-field"));
+        assert!(error(Class::Highlight).contains("fewer than 3000 words"));
         assert!(error(Class::And).contains("too few documents"));
     }
 }

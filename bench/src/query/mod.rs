@@ -4,10 +4,14 @@
 //! needs engine code only when it brings a new part.
 
 mod draw;
+mod features;
 
 use std::fmt;
 
 use serde::Serialize;
+
+use crate::corpus::Corpus;
+use crate::corpus::derived::Point;
 
 pub use draw::draw;
 
@@ -15,6 +19,8 @@ pub use draw::draw;
 pub const HITS: usize = 10;
 /// Values in every facet of an answer.
 pub const FACET_VALUES: usize = 10;
+/// Hits in every group of an answer.
+pub const GROUP_HITS: usize = 3;
 
 /// A kind of query, measured on its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
@@ -34,6 +40,25 @@ pub enum Class {
     Browse,
     /// Search as you type: a word, perhaps mistyped, and the start of another, with highlights
     Instant,
+    /// No text: the points within 1 to 10 km of a place, nearest first
+    Geo,
+    /// A word, grouped by the last facet field, with three hits a group
+    Group,
+    /// No text: a category and a lower bound that a related collection's document must meet
+    Join,
+    /// No text: a category and a lower bound that one element of an array of objects must meet
+    Nested,
+    /// Three to six letters from inside a word of a title
+    Infix,
+    /// A word, with a snippet from each of ten texts of 3,000 words
+    Highlight,
+}
+
+impl Class {
+    /// Whether it is measured last, so that what it loads counts in no other figure.
+    pub fn is_feature(self) -> bool {
+        self >= Self::Geo
+    }
 }
 
 impl fmt::Display for Class {
@@ -51,6 +76,8 @@ pub enum Matching {
     Phrase,
     /// All, with typos forgiven, the last as a prefix, and the matches highlighted.
     Instant,
+    /// The only word may be any part of a document's word.
+    Infix,
 }
 
 /// The text part of a query.
@@ -62,13 +89,31 @@ pub struct Text {
     pub fields: Vec<String>,
 }
 
-/// A condition on one field.
+/// A condition on a document.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Filter {
-    Equals { field: String, value: String },
-    AtLeast { field: String, bound: f64 },
-    AtMost { field: String, bound: f64 },
+    Equals {
+        field: String,
+        value: String,
+    },
+    AtLeast {
+        field: String,
+        bound: f64,
+    },
+    AtMost {
+        field: String,
+        bound: f64,
+    },
+    /// Its location is in this circle.
+    Within {
+        centre: Point,
+        kilometres: u32,
+    },
+    /// One of its parts meets all of these.
+    OnePart(Vec<Filter>),
+    /// Its shop meets all of these.
+    Shop(Vec<Filter>),
 }
 
 /// A request for [`HITS`] whole documents and the number of matches.
@@ -79,7 +124,13 @@ pub struct Query {
     pub filters: Vec<Filter>,
     /// A field to sort by, highest first, in place of relevance.
     pub sort_descending: Option<String>,
+    /// A place to sort by, nearest first, in place of relevance.
+    pub nearest_to: Option<Point>,
     pub facets: Vec<String>,
+    /// Asks for [`HITS`] groups of [`GROUP_HITS`] documents that share this field's value.
+    pub group_by: Option<String>,
+    /// Asks for each hit's id and a marked snippet of this field, in place of the document.
+    pub snippet_of: Option<String>,
 }
 
 /// The queries of one class.
@@ -88,4 +139,13 @@ pub struct Workload {
     pub class: Class,
     /// Never empty.
     pub queries: Vec<Query>,
+    /// What they search, if not the corpus itself.
+    pub derived: Option<Corpus>,
+}
+
+impl Workload {
+    /// The name of the collection that it searches, given that of the corpus's.
+    pub fn collection(&self, main: &str) -> String {
+        if self.derived.is_some() { format!("{main}_{}", self.class) } else { main.to_owned() }
+    }
 }

@@ -1,7 +1,8 @@
 //! Measures servers over HTTP, each alone on the machine, in two rounds.
 //!
 //! 1. Import, settle, sample the counts, find each class's top rate, take memory and disk.
-//! 2. Restart, warm up again, and measure each class's latency in an open loop.
+//! 2. Restart, warm up again, and measure each class's latency in an open loop. Then load and
+//!    measure the feature classes, whose collections must not count in memory, disk or restart.
 //!
 //! Latencies compare only at equal load, and that load follows from every peer's top rate. So
 //! the first round ends for all servers before the second starts for any.
@@ -16,12 +17,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::corpus::Corpus;
-use crate::engine::{self, Kind};
+use crate::engine::{self, Answer, Engine, Kind};
 use crate::host::{self, Scratch};
 use crate::http::{Client, Request};
 use crate::load::{self, Outcome, Pace, Plan};
-use crate::query::{Class, HITS, Workload};
-use server::Server;
+use crate::query::{Class, Workload};
+pub use server::{COLLECTION, Server};
 
 /// How hard and how long each server is driven.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -119,17 +120,9 @@ impl Race<'_> {
             result.settle_seconds = Some(start.elapsed().as_secs_f64());
             eprintln!("{kind}: {per_second:.0} documents a second; settled in {:.1?}", start.elapsed());
 
-            for workload in self.workloads {
-                let Some(requests) = requests(&server, workload) else { continue };
-                let class = workload.class;
-                let figures = result.classes.entry(class).or_default();
-                figures.counts = self.sample_counts(kind, &server, client, workload, &requests)?;
-                let outcome = self.measure(client, &requests, result.warm_up_seconds, Pace::Closed);
-                let outcome = figures.closed_loop.insert(outcome.with_context(|| class.to_string())?);
-                eprintln!(
-                    "{kind}: {class}: {:.0} a second, p99 {:.2} ms",
-                    outcome.per_second, outcome.latency.p99_ms
-                );
+            for workload in self.workloads.iter().filter(|workload| !workload.class.is_feature()) {
+                let Some(requests) = requests(engine, workload) else { continue };
+                self.top_rate(engine, client, workload, &requests, result.warm_up_seconds, result)?;
             }
             result.memory_bytes = running.process.memory_bytes();
             Ok(())
@@ -146,25 +139,30 @@ impl Race<'_> {
     ) -> Result<()> {
         let kind = result.engine;
         let server = Server::new(kind, program, self.scratch)?;
-        let Some((probe, expected)) = self.restart_probe(&server, result) else { return Ok(()) };
+        let engine = &*server.engine;
+        let holds_all = |client: &Client| {
+            let (held, imported) = (engine.document_count(client)?, self.corpus.documents.len());
+            ensure!(held == imported as u64, "{held} of {imported} documents are there after the restart");
+            Ok(())
+        };
+        let probe = self.restart_probe(&server, result);
         let answers_rightly = |client: &Client| {
-            let found = server.ask(client, &probe)?.found;
+            let Some((probe, expected)) = &probe else { return holds_all(client) };
+            let found = ask(engine, client, probe)?.found;
             ensure!(
-                found == expected,
+                found == *expected,
                 "a search finds {found} documents, and found {expected} before the restart"
             );
             Ok(())
         };
         server.start(answers_rightly)?.serve(|running| {
-            result.restart_seconds = Some(running.start_time.as_secs_f64());
+            result.restart_seconds = probe.is_some().then_some(running.start_time.as_secs_f64());
             eprintln!("{kind}: restarted in {:.2?}", running.start_time);
-            let (held, imported) =
-                (server.engine.document_count(&running.client)?, self.corpus.documents.len());
-            ensure!(held == imported as u64, "{held} of {imported} documents are there after the restart");
+            holds_all(&running.client)?;
 
             for workload in self.workloads.iter().filter(|_| self.settings.open_loop) {
                 let class = workload.class;
-                let (Some(requests), Some(&rate)) = (requests(&server, workload), rates.get(&class)) else {
+                let (Some(requests), Some(&rate)) = (requests(engine, workload), rates.get(&class)) else {
                     continue;
                 };
                 let outcome =
@@ -174,8 +172,49 @@ impl Race<'_> {
                 let outcome = figures.open_loop.insert(outcome.with_context(|| class.to_string())?);
                 eprintln!("{kind}: {class}: p99 {:.2} ms at {rate:.0} a second", outcome.latency.p99_ms);
             }
-            Ok(())
+            self.features(&running.client, result)
         })
+    }
+
+    /// Finds the top rate of each feature class, first loading the collection that it needs.
+    fn features(&self, client: &Client, result: &mut ServerResult) -> Result<()> {
+        let mut is_warm = result.classes.values().any(|figures| figures.open_loop.is_some());
+        for workload in self.workloads.iter().filter(|workload| workload.class.is_feature()) {
+            let engine = &*result.engine.engine(&workload.collection(COLLECTION));
+            let Some(requests) = requests(engine, workload) else { continue };
+            if let Some(derived) = &workload.derived {
+                engine::import(engine, client, derived, self.settings.import_clients)
+                    .and_then(|_| engine.settle(client, None))
+                    .with_context(|| format!("cannot load the collection for {}", workload.class))?;
+            }
+            let warm_up = if is_warm { engine.further_warm_up() } else { engine.warm_up() };
+            let warm_up_seconds = self.settings.warm_up_seconds.unwrap_or(warm_up.as_secs_f64());
+            self.top_rate(engine, client, workload, &requests, warm_up_seconds, result)?;
+            is_warm = true;
+        }
+        Ok(())
+    }
+
+    /// Samples a class's counts, and drives it in a closed loop.
+    fn top_rate(
+        &self,
+        engine: &dyn Engine,
+        client: &Client,
+        workload: &Workload,
+        requests: &[Request],
+        warm_up_seconds: f64,
+        result: &mut ServerResult,
+    ) -> Result<()> {
+        let (kind, class) = (result.engine, workload.class);
+        let figures = result.classes.entry(class).or_default();
+        figures.counts = self.sample_counts(kind, engine, client, workload, requests)?;
+        let outcome = self.measure(client, requests, warm_up_seconds, Pace::Closed);
+        let outcome = figures.closed_loop.insert(outcome.with_context(|| class.to_string())?);
+        eprintln!(
+            "{kind}: {class}: {:.0} a second, p99 {:.2} ms",
+            outcome.per_second, outcome.latency.p99_ms
+        );
+        Ok(())
     }
 
     /// A search and its count: of the first class's sample, the one with the most matches, which
@@ -192,7 +231,7 @@ impl Race<'_> {
     fn sample_counts(
         &self,
         kind: Kind,
-        server: &Server,
+        engine: &dyn Engine,
         client: &Client,
         workload: &Workload,
         requests: &[Request],
@@ -200,12 +239,10 @@ impl Race<'_> {
         let sample = workload.queries.iter().zip(requests).take(self.settings.count_sample);
         sample
             .map(|(query, request)| {
-                let answer = server.ask(client, request)?;
-                let whole = answer.hits as u64 == answer.found.min(HITS as u64)
-                    && (answer.found == 0 || answer.facets == query.facets.len());
+                let answer = ask(engine, client, request)?;
                 ensure!(
-                    whole || !kind.counts_exactly(),
-                    "hits or facets are missing: {answer:?} for {query:?}"
+                    answer.is_whole(query) || !kind.counts_exactly(),
+                    "hits, snippets or facets are missing: {answer:?} for {query:?}"
                 );
                 Ok(answer.found)
             })
@@ -239,8 +276,12 @@ fn attempt(result: &mut ServerResult, round: impl FnOnce(&mut ServerResult) -> R
     }
 }
 
-fn requests(server: &Server, workload: &Workload) -> Option<Vec<Request>> {
-    workload.queries.iter().map(|query| server.engine.search(query)).collect()
+fn ask(engine: &dyn Engine, client: &Client, request: &Request) -> Result<Answer> {
+    engine.answer(&client.json(request)?)
+}
+
+fn requests(engine: &dyn Engine, workload: &Workload) -> Option<Vec<Request>> {
+    workload.queries.iter().map(|query| engine.search(query)).collect()
 }
 
 /// Half of the best peer's top rate for each class, or half of Shrike's where there is no peer.

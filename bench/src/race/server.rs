@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::engine::{Answer, Engine, Kind, Launch};
+use crate::engine::{Engine, Kind, Launch};
 use crate::host::{self, Process, Scratch};
-use crate::http::{Client, Endpoint, Request};
+use crate::http::{Client, Endpoint};
 
-const COLLECTION: &str = "bench";
+/// The collection that holds the corpus.
+pub const COLLECTION: &str = "bench";
 const START_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// A server with a data folder, which outlasts each start.
@@ -59,11 +60,6 @@ impl<'a> Server<'a> {
             std::thread::sleep((start.elapsed() / 100).max(Duration::from_millis(1)));
         }
         Ok(Running { process, client, start_time: start.elapsed() })
-    }
-
-    /// Sends one search.
-    pub fn ask(&self, client: &Client, request: &Request) -> Result<Answer> {
-        self.engine.answer(&client.json(request)?)
     }
 }
 

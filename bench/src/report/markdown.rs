@@ -42,7 +42,7 @@ impl Display for Report {
                 out,
                 "\n{}\nIn brackets, the worst pair of counts. Where marked *, {:.0}% must be equal and none may \
                  differ\nby more than both {:.0}% and {TOLERANCE_DOCUMENTS} documents. Meilisearch stops counting \
-                 at 1,000; it and Typesense cut words\nby their own rules.",
+                 at 1,000; it and Typesense cut words\nby their own rules, and an old Typesense counts groups, not their documents.",
                 self.agreement_table(),
                 EQUAL_SHARE_MIN * 100.0,
                 TOLERANCE * 100.0

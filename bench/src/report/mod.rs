@@ -52,7 +52,7 @@ impl Report {
         self.failures.extend(self.agreements.iter().filter_map(Agreement::failure));
     }
 
-    fn compare_servers(&mut self, Workload { class, queries }: &Workload) {
+    fn compare_servers(&mut self, Workload { class, queries, .. }: &Workload) {
         let mut sides: Vec<_> = (self.servers.iter())
             .filter_map(|server| Some((server.engine, server.classes.get(class)?.counts.as_slice())))
             .filter(|(_, counts)| !counts.is_empty())
@@ -67,7 +67,7 @@ impl Report {
         }
     }
 
-    fn compare_libraries(&mut self, Workload { class, queries }: &Workload) {
+    fn compare_libraries(&mut self, Workload { class, queries, .. }: &Workload) {
         let mut sides: Vec<_> = (self.libraries.iter())
             .filter_map(|library| Some((library.name, library.classes.get(class)?.counts.as_slice())))
             .collect();
@@ -93,7 +93,7 @@ mod tests {
 
     fn judged(servers: Vec<ServerResult>) -> Report {
         let mut report = Report { servers, classes: vec![Class::Term], ..Report::default() };
-        report.judge(&[Workload { class: Class::Term, queries: vec![Query::default()] }]);
+        report.judge(&[Workload { class: Class::Term, queries: vec![Query::default()], derived: None }]);
         report
     }
 

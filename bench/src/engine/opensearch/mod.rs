@@ -1,6 +1,7 @@
 //! OpenSearch: one shard, no replica, merged to one segment.
 
 mod launch;
+mod mapping;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -8,16 +9,16 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Answer, Engine, Launch, length};
-use crate::corpus::{Corpus, Document, ValueType};
+use super::{Answer, Engine, Launch, length, lengths};
+use crate::corpus::derived::{Extra, field};
+use crate::corpus::{Corpus, Document};
 use crate::http::{Client, Request, excerpt, part};
-use crate::query::{FACET_VALUES, Filter, HITS, Matching, Query, Text};
+use crate::query::{FACET_VALUES, Filter, GROUP_HITS, HITS, Matching, Query, Text};
 
-/// What ends a word. Java counts neither no-break nor zero-width spaces as white space.
-const SEPARATORS: [&str; 8] =
-    ["whitespace", "punctuation", "symbol", "\\u00A0", "\\u00AD", "\\u200B", "\\u202F", "\\uFEFF"];
+/// About the length of Typesense's snippets, which have four words on each side of the match.
+const SNIPPET_CHARACTERS: usize = 60;
 
 /// Cuts words as Shrike does, so that their counts can be compared.
 pub struct OpenSearch {
@@ -25,6 +26,10 @@ pub struct OpenSearch {
 }
 
 impl OpenSearch {
+    fn bulk(&self, body: String) -> Request {
+        Request::lines(format!("/{}/_bulk?filter_path=errors,items.*.error", self.index), body)
+    }
+
     fn post(&self, client: &Client, action: &str) -> Result<()> {
         let reply = client.json(&Request::new("POST", format!("/{}/{action}", self.index)))?;
         ensure!(reply["_shards"]["failed"] == 0, "{action} failed: {}", excerpt(&reply.to_string()));
@@ -36,7 +41,7 @@ fn text_clause(text: &Text) -> Value {
     let (words, field) = (text.words.join(" "), &text.fields[0]);
     match text.matching {
         Matching::All => json!({"match": {field: {"query": words, "operator": "and"}}}),
-        Matching::Any => json!({"match": {field: words}}),
+        Matching::Any | Matching::Infix => json!({"match": {field: words}}),
         Matching::Phrase => json!({"match_phrase": {field: words}}),
         // `AUTO:4,7` allows typos at the word lengths where Typesense does.
         Matching::Instant => json!({"multi_match": {
@@ -45,12 +50,24 @@ fn text_clause(text: &Text) -> Value {
     }
 }
 
-fn filter_clause(filter: &Filter) -> Value {
-    match filter {
-        Filter::Equals { field, value } => json!({"term": {field: value}}),
-        Filter::AtLeast { field, bound } => json!({"range": {field: {"gte": bound}}}),
-        Filter::AtMost { field, bound } => json!({"range": {field: {"lte": bound}}}),
-    }
+/// `path` goes before the name of each field.
+fn filter_clauses(filters: &[Filter], path: &str) -> Value {
+    let all_of = |filters: &[Filter], path: &str| json!({"bool": {"filter": filter_clauses(filters, path)}});
+    let clause = |filter: &Filter| match filter {
+        &Filter::Within { centre, kilometres } => json!({"geo_distance": {
+            "distance": format!("{kilometres}km"), field::LOCATION: mapping::geo_point(centre),
+        }}),
+        Filter::Equals { field, value } => json!({"term": {format!("{path}{field}"): value}}),
+        Filter::AtLeast { field, bound } => json!({"range": {format!("{path}{field}"): {"gte": bound}}}),
+        Filter::AtMost { field, bound } => json!({"range": {format!("{path}{field}"): {"lte": bound}}}),
+        Filter::OnePart(filters) => json!({"nested": {
+            "path": field::PARTS, "score_mode": "none", "query": all_of(filters, &format!("{}.", field::PARTS)),
+        }}),
+        Filter::Shop(filters) => {
+            json!({"has_parent": {"parent_type": field::SHOP, "query": all_of(filters, "")}})
+        }
+    };
+    filters.iter().map(clause).collect()
 }
 
 impl Engine for OpenSearch {
@@ -75,48 +92,38 @@ impl Engine for OpenSearch {
         Duration::from_secs(24)
     }
 
+    /// Only the code that is particular to the class is still to be compiled.
+    fn further_warm_up(&self) -> Duration {
+        Duration::from_secs(10)
+    }
+
     fn create(&self, client: &Client, corpus: &Corpus) -> Result<()> {
-        let schema = &corpus.schema;
-        let mut properties = Map::new();
-        for field in schema.searchable() {
-            properties.insert(field.name.clone(), json!({"type": "text", "analyzer": "words"}));
+        client.text(&Request::json(
+            "PUT",
+            format!("/{}", self.index),
+            &mapping::definition(&corpus.schema),
+        ))?;
+        let Some(shops) = corpus.schema.shops() else { return Ok(()) };
+        let mut body = String::new();
+        for shop in &shops.documents {
+            let _ = writeln!(body, "{}", json!({"index": {"_id": mapping::shop_id(&shop.id)}}));
+            shop.write_line([mapping::shop_member()], &mut body);
         }
-        for field in schema.facets.iter().chain(&schema.number) {
-            let mapping = match field.value_type {
-                ValueType::String | ValueType::StringArray => {
-                    json!({"type": "keyword", "eager_global_ordinals": true})
-                }
-                ValueType::Int32 => json!({"type": "integer"}),
-                ValueType::Int64 => json!({"type": "long"}),
-                ValueType::Float => json!({"type": "float"}),
-            };
-            properties.insert(field.name.clone(), mapping);
-        }
-        let body = json!({
-            "settings": {
-                "number_of_shards": 1,
-                "number_of_replicas": 0,
-                "requests.cache.enable": false,
-                // The makers' advice for bulk loads. Each batch is still synced before its reply.
-                "refresh_interval": -1,
-                "translog.flush_threshold_size": "1gb",
-                "analysis": {
-                    // `char_group` is much faster than a pattern that would do the same.
-                    "tokenizer": {"words": {"type": "char_group", "tokenize_on_chars": SEPARATORS}},
-                    "analyzer": {"words": {"tokenizer": "words", "filter": ["lowercase", "asciifolding"]}},
-                },
-            },
-            "mappings": {"dynamic": false, "properties": properties},
-        });
-        client.text(&Request::json("PUT", format!("/{}", self.index), &body)).map(drop)
+        self.check_batch(&client.text(&self.bulk(body))?)?;
+        self.finish_import(client)
     }
 
     fn batch(&self, _first: usize, documents: &[Document]) -> Request {
         let mut body = String::new();
         for document in documents {
-            let _ = writeln!(body, "{}\n{}", json!({"index": {"_id": document.id}}), document.json);
+            let mut action = json!({"index": {"_id": document.id}});
+            if let Some(Extra::Shop(shop)) = document.extra {
+                action["index"]["routing"] = mapping::shop_id(shop).into();
+            }
+            let _ = writeln!(body, "{action}");
+            document.write_line(document.extra.as_ref().map(mapping::member), &mut body);
         }
-        Request::lines(format!("/{}/_bulk?filter_path=errors,items.*.error", self.index), body)
+        self.bulk(body)
     }
 
     fn check_batch(&self, reply: &str) -> Result<()> {
@@ -145,12 +152,27 @@ impl Engine for OpenSearch {
             (Some(text), []) => text_clause(text),
             (text, filters) => json!({"bool": {
                 "must": text.iter().map(text_clause).collect::<Value>(),
-                "filter": filters.iter().map(filter_clause).collect::<Value>(),
+                "filter": filter_clauses(filters, ""),
             }}),
         };
         let mut body = json!({"size": HITS, "track_total_hits": true, "query": clause});
         if let Some(field) = &query.sort_descending {
             body["sort"] = json!([{field: "desc"}]);
+        }
+        if let Some(point) = query.nearest_to {
+            body["sort"] =
+                json!([{"_geo_distance": {field::LOCATION: mapping::geo_point(point), "order": "asc"}}]);
+        }
+        if let Some(field) = &query.group_by {
+            // Each group's best document is among its inner hits, so it need not be sent twice.
+            body["_source"] = false.into();
+            body["collapse"] =
+                json!({"field": field, "inner_hits": {"name": "group", "size": GROUP_HITS, "_source": true}});
+        }
+        if let Some(field) = &query.snippet_of {
+            body["_source"] = false.into();
+            body["highlight"]["fields"][field] =
+                json!({"number_of_fragments": 1, "fragment_size": SNIPPET_CHARACTERS});
         }
         for field in &query.facets {
             body["aggs"][field] = json!({"terms": {"field": field, "size": FACET_VALUES}});
@@ -164,7 +186,12 @@ impl Engine for OpenSearch {
     }
 
     fn answer(&self, reply: &Value) -> Result<Answer> {
-        let found = part(reply, "/hits/total/value")?;
-        Ok(Answer { found, hits: length(reply, "/hits/hits"), facets: length(reply, "/aggregations") })
+        Ok(Answer {
+            found: part(reply, "/hits/total/value")?,
+            hits: length(reply, "/hits/hits"),
+            grouped_hits: lengths(reply, "/hits/hits", "/inner_hits/group/hits/hits"),
+            snippets: lengths(reply, "/hits/hits", "/highlight"),
+            facets: length(reply, "/aggregations"),
+        })
     }
 }
