@@ -65,9 +65,12 @@ fn each_operator_selects_its_documents() {
 fn an_error_gives_the_column() {
     let server = shop();
     let deep = format!("{}x{}", "(".repeat(5000), ")".repeat(5000));
-    for (q, cause) in
-        [("laptop AND", "column 11"), ("a (b", "column"), ("price:[1 TO", "column"), (&deep, "32")]
-    {
+    for (q, cause) in [
+        ("laptop AND", "character 11"),
+        ("a (b", "at character"),
+        ("price:[1 TO", "at character"),
+        (&deep, "32"),
+    ] {
         server.search(&[("q", q), ("syntax", "advanced")]).refused(400, cause);
     }
 }

@@ -64,7 +64,7 @@ fn each_form_gives_its_counts() {
 fn a_value_that_leads_on_no_core_can_lead_overall() {
     let server = Server::start_with(&["--cores", "2"]);
     server.create(json!({"name": "c", "fields": [{"name": "v", "type": "string[]", "facet": true}, {"name": "n", "type": "int32"}]}));
-    // A rival is in one document, so on one core, and there it ties with or beats nothing else.
+    // Many rivals have all three of their documents on one core, and `spread` about two on each.
     let values = |n: u32| {
         [format!("rival{}", n / 3), if n.is_multiple_of(100) { "spread".into() } else { format!("own{n}") }]
     };
@@ -82,7 +82,11 @@ fn aggregations_cover_all_matches_and_each_group() {
     let expected = json!({
         "count()": 6, "distinct(brand)": 3, "sum(price)": 264.5, "min(price)": -5.0, "max(maker.rank)": 9,
         "percentiles(price,50,100)": {"50": 50.0, "100": 99.5},
-        "histogram(price,50)": [{"from": -50.0, "count": 1}, {"from": 0.0, "count": 1}, {"from": 50.0, "count": 4}],
+        "histogram(price,50)": [
+            {"from": -50.0, "to": 0.0, "count": 1},
+            {"from": 0.0, "to": 50.0, "count": 1},
+            {"from": 50.0, "to": 100.0, "count": 4},
+        ],
     });
     assert_eq!(server.answer(&format!("per_page=0; aggregations={all}"))["aggregations"], expected);
     let grouped = server.answer("group_by=brand; group_limit=1; sort_by=price:asc; aggregations=avg(price)");

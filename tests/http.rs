@@ -130,7 +130,9 @@ fn an_unread_body_is_never_taken_for_a_request() {
     let inner = format!("DELETE /collections/c HTTP/1.1\r\nX-TYPESENSE-API-KEY: {KEY}\r\n\r\n");
     let mut connection = Raw::connect(server.address);
     connection.write(format!("POST /collections HTTP/1.1\r\nContent-Length: {}\r\n\r\n", inner.len()));
-    connection.reply().refused(401, "key");
+    let reply = connection.reply();
+    assert_eq!(reply.headers["connection"], "close");
+    reply.refused(401, "key");
     assert!(connection.write(inner).stop_writing().is_closed());
     assert_eq!(server.found(&[]), 2);
 }

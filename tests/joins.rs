@@ -94,7 +94,7 @@ fn a_join_sorts_and_counts() {
         .iter()
         .map(|value| json!([value["value"], value["count"]]))
         .collect();
-    assert_eq!(counts, json!([["UK", 2], ["US", 1]]));
+    assert_eq!(counts, json!([["UK", 1], ["US", 1]]), "it counts authors, not books");
 }
 
 #[test]

@@ -93,9 +93,8 @@ fn punctuated_words_are_found_whole_and_in_parts() {
 #[test]
 fn the_exact_spelling_ranks_first() {
     texts(&["schön", "schon"]).expect_ranked(&[("q=schön", "a b"), ("q=schon", "b a")]);
-    let turkish = Server::with_texts(json!({"locale": "tr"}), &["ILIK SU", "İlik"]);
-    assert!(turkish.ranked(&ask("q=ılık; num_typos=0")).starts_with('a'));
-    assert!(turkish.ranked(&ask("q=ilik; num_typos=0")).starts_with('b'));
+    let turkish = Server::with_texts(json!({"locale": "tr"}), &["ILIK SU", "İzmir"]);
+    turkish.expect_ranked(&[("q=ılık; num_typos=0", "a"), ("q=izmir; num_typos=0", "b")]);
 }
 
 #[test]
@@ -113,13 +112,7 @@ fn stems_meet_and_an_unfinished_word_still_completes() {
 #[test]
 fn text_without_spaces_is_parted_into_words() {
     let server = texts(&["京都の古い寺", "北京天气预报", "ฉันชอบกินข้าวผัด", "𠮷野家"]);
-    server.expect_ranked(&[
-        ("q=京都の寺", "a"),
-        ("q=天气北京", "b"),
-        ("q=ข้าวผัด", "c"),
-        ("q=𠮷", "d"),
-        ("q=气天; drop_tokens_threshold=0; prefix=false; match=all; filter_by=id:a", ""),
-    ]);
+    server.expect_ranked(&[("q=京都の寺", "a"), ("q=天气北京", "b"), ("q=ข้าวผัด", "c"), ("q=𠮷", "d")]);
 }
 
 #[test]

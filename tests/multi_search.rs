@@ -22,7 +22,7 @@ fn each_search_has_its_slot_and_the_query_string_wins() {
     let server = two_collections();
     let searches = json!([{"collection": "old", "per_page": 2, "filter_by": "price:>0"}, {"collection": "gone"}, {"collection": "new", "filter_by": "price:3"}]);
     let reply = server
-        .post("/multi_search?q=lamp&per_page=1&filter_by=price:<4", json!({"searches": searches}))
+        .post("/multi_search?q=lamp&per_page=1&filter_by=price:%3C4", json!({"searches": searches}))
         .json(200);
     let results = &reply["results"];
     assert_eq!((&results[0]["found"], &results[0]["request_params"]["per_page"]), (&json!(1), &json!(1)));

@@ -32,7 +32,7 @@ fn each_form_gives_its_order() {
         ("sort_by=_eval([(price:>40):1, (kind:=x):5, (price:>15):3]):desc", "a c d b"),
         ("sort_by=price(origin: 22, func: gauss, scale: 10):desc", "c a b d"),
         ("sort_by=price(origin: 22, func: linear, scale: 100, offset: 15):desc", "c b a d"),
-        ("sort_by=price(origin: 22, func: diff):asc", "c a b d"),
+        ("sort_by=price(origin: 22, func: diff):desc", "c a b d"),
         ("q=lamp", "a b c"),
         ("q=lamp; sort_by=_text_match(buckets: 1):desc,price:asc", "b c a"),
         ("q=lamp; sort_by=_text_match(bucket_size: 2):desc,price:asc", "b a c"),
@@ -40,6 +40,14 @@ fn each_form_gives_its_order() {
         ("sort_by=max(coalesce(rank, 9), price / 10):desc", "c d a b"),
         ("q=lamp; ranking=bm25; sort_by=_text_match * 100 / price:desc", "b a"),
     ]);
+}
+
+#[test]
+fn accented_letters_sort_with_their_plain_ones() {
+    let server =
+        Server::with_texts(json!({"sort": true}), &["Zebra", "Émile", "Ærø", "café", "cafe", "Ezra"]);
+    server.expect_ranked(&[("sort_by=t:asc", "c e d b f a")]);
+    server.expect_filtered(&[("t:=CAFÉ", "d"), ("t:=[cafe,]", "e"), ("t:=É*", "b f")]);
 }
 
 #[test]
@@ -66,7 +74,7 @@ fn groups_can_be_ordered_by_size() {
 fn a_bad_sort_names_its_fault() {
     let server = shop();
     for (sort_by, cause) in [
-        ("price +:asc", "price +"),
+        ("price +:asc", "character 8"),
         ("price(origin: 1, func: cubic, scale: 1):asc", "func"),
         ("_group_found:desc", "group_by"),
     ] {

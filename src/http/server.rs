@@ -11,8 +11,8 @@ use std::time::Duration;
 use futures_util::future::select;
 use futures_util::{AsyncReadExt, AsyncWriteExt, FutureExt};
 use hyper::StatusCode;
-use hyper::body::Incoming;
-use hyper::header::TRANSFER_ENCODING;
+use hyper::body::{Body, Incoming};
+use hyper::header::{CONNECTION, HeaderValue, TRANSFER_ENCODING};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use slab::Slab;
@@ -146,6 +146,10 @@ impl<H: Handler> Server<H> {
                     "Internal error. The server's log has the cause.".to_owned(),
                 )
             });
+        // The connection will end, and a client that is not told would lose its next request on it.
+        if !activity.is_body_read.get() && response.body().size_hint().exact().is_some() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         response.body_mut().in_request = Some(in_request);
         Ok(response)
     }

@@ -1,16 +1,17 @@
 //! Field values as byte strings that sort as the values do, so that one kind of column serves
 //! every type.
 //!
-//! A number or a bool is 8 big-endian bytes. A string is its *key*, a zero, then its *spelling*:
-//! the key is the case-folded text with one added to each byte (so it holds no zero), and the
-//! spelling is the text as written, left out when folding did not change it. Spellings of one key
-//! are therefore neighbours. An object is `true`, and points are encoded by [`Point`].
+//! A number or a bool is 8 big-endian bytes. A string is its *key*, a zero, then its *spelling*.
+//! The key is the case-folded text without accents, so that `Émile` sorts among the Es; then, if it
+//! had any, a one and the text with them. Two is added to each byte of text, to free zero and one.
+//! The spelling is the text as written, left out when folding did not change it. Spellings of one
+//! key are therefore neighbours. An object is `true`, and points are encoded by [`Point`].
 
 use std::borrow::Cow;
 
 use super::field::Scalar;
 use super::geo::Point;
-use crate::text::fold_case;
+use crate::text::{fold_case, strip_accents};
 
 /// The longest folded string that a plain text field keeps in its column.
 pub const MAX_SHORT_STRING_BYTES: usize = 64;
@@ -19,6 +20,8 @@ pub const MAX_SHORT_STRING_BYTES: usize = 64;
 pub const LONG_STRING: &[u8] = &[0xff, 0];
 
 const SIGN: u64 = 1 << 63;
+const BEFORE_ACCENTED: u8 = 1;
+const TEXT_SHIFT: u8 = 2;
 
 /// Encodes an integer, or a bool as 0 or 1.
 pub fn encode_integer(value: i64) -> [u8; 8] {
@@ -33,7 +36,12 @@ pub fn encode_float(value: f64) -> [u8; 8] {
 
 /// Appends the key of a folded string, with its closing zero.
 pub fn append_string_key(folded: &str, encoded: &mut Vec<u8>) {
-    encoded.extend(folded.bytes().map(|byte| byte + 1));
+    let (bare, shifted) = (strip_accents(folded), |byte| byte + TEXT_SHIFT);
+    encoded.extend(bare.bytes().map(shifted));
+    if bare != folded {
+        encoded.push(BEFORE_ACCENTED);
+        encoded.extend(folded.bytes().map(shifted));
+    }
     encoded.push(0);
 }
 
@@ -101,7 +109,8 @@ fn decode_string(encoded: &[u8]) -> Cow<'_, str> {
     if !spelling.is_empty() {
         return String::from_utf8_lossy(spelling);
     }
-    let folded: Vec<u8> = key.iter().filter_map(|byte| byte.checked_sub(1)).collect();
+    let text = &key[memchr::memchr(BEFORE_ACCENTED, key).map_or(0, |at| at + 1)..];
+    let folded: Vec<u8> = text.iter().filter_map(|byte| byte.checked_sub(TEXT_SHIFT)).collect();
     String::from_utf8_lossy(&folded).into_owned().into()
 }
 
@@ -146,9 +155,10 @@ mod tests {
         }
 
         #[test]
-        fn strings_sort_by_their_folded_text(a in "[\\x00aAéÉ]{0,4}", b in "[\\x00aAéÉ]{0,4}") {
+        fn strings_sort_by_letters_and_then_by_accents(a in "[\\x00aAeéÉz]{0,4}", b in "[\\x00aAeéÉz]{0,4}") {
             let (left, right) = (encoded(&a), encoded(&b));
-            prop_assert_eq!(string_key(&left).cmp(string_key(&right)), fold_case(&a).cmp(&fold_case(&b)));
+            let order = |text: &str| (text.to_lowercase().replace('é', "e"), text.to_lowercase());
+            prop_assert_eq!(string_key(&left).cmp(string_key(&right)), order(&a).cmp(&order(&b)));
             prop_assert_eq!(Value::decode(Scalar::String, &left), Value::String(a.into()));
         }
     }

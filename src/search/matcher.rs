@@ -17,7 +17,7 @@ use crate::query::{Clause, Condition, Words};
 use crate::schema::DocumentReader;
 use crate::schema::geo::{Point, polygon_holds};
 use crate::simd::SimdLevel;
-use crate::text::{MAX_TYPOS, fold_case};
+use crate::text::{MAX_TYPOS, fold_case, strip_accents};
 
 /// The postings of each word of a phrase.
 pub(super) type WordPostings<'a> = SmallVec<[Postings<'a>; 1]>;
@@ -102,7 +102,12 @@ impl<'a> Sources<'a, '_> {
             Condition::LongString { field, folded, is_prefix } => {
                 let mut reader = DocumentReader::default();
                 let fits = move |text: &str| {
-                    if *is_prefix { fold_case(text).starts_with(folded) } else { fold_case(text) == *folded }
+                    let own = fold_case(text);
+                    if *is_prefix {
+                        strip_accents(&own).starts_with(&*strip_accents(folded))
+                    } else {
+                        own == *folded
+                    }
                 };
                 self.test(move |doc| reader.any_string(segment.stored().record(doc).1, field, fits))
             }

@@ -37,7 +37,7 @@ pub(super) fn fold_spelling(word: &str) -> String {
 }
 
 /// Drops from a folded spelling the marks that writers of its script treat as optional.
-pub(super) fn strip_accents(spelled: &str) -> Cow<'_, str> {
+pub fn strip_accents(spelled: &str) -> Cow<'_, str> {
     if spelled.is_ascii() {
         return spelled.into();
     }

@@ -7,7 +7,7 @@ mod stem;
 mod tokenizer;
 mod unicode;
 
-pub use fold::{fold_case, fold_word};
+pub use fold::{fold_case, fold_word, strip_accents};
 pub use pattern::{Automaton, COSTS, Glob, MAX_TYPOS, Near, Pattern};
 pub use rules::{RulesError, TextOptions, WordRules};
 pub use stem::StemDictionary;

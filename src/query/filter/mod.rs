@@ -15,7 +15,7 @@ use super::lists::finite;
 use super::names::Names;
 use crate::schema::value::{self, LONG_STRING, MAX_SHORT_STRING_BYTES};
 use crate::schema::{Field, Scalar};
-use crate::text::{Pattern, Tokenizer, fold_case};
+use crate::text::{Pattern, Tokenizer, fold_case, strip_accents};
 
 /// The longest filter.
 const MAX_FILTER_BYTES: usize = 1 << 20;
@@ -207,9 +207,10 @@ impl Meaning<'_> {
         if is_short {
             // Every spelling sorts between the key with its closing zero and the same with a one.
             let mut key = Vec::new();
-            value::append_string_key(&folded, &mut key);
+            let text = if value.is_prefix { strip_accents(&folded) } else { folded.as_ref().into() };
+            value::append_string_key(&text, &mut key);
             let mut after = key.clone();
-            after[folded.len()] = if value.is_prefix { u8::MAX } else { 1 };
+            after[key.len() - 1] = if value.is_prefix { u8::MAX } else { 1 };
             places.push(Condition::Values(field.id, vec![(Included(key.into()), Excluded(after.into()))]));
         }
         if !is_short || (value.is_prefix && !field.keeps_long_values()) {

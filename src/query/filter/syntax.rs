@@ -183,6 +183,9 @@ impl<'a> Parser<'a> {
             if !self.eat(",") {
                 return Err(self.error("expected `,` or `]`"));
             }
+            if self.eat("]") {
+                break;
+            }
         }
         let test = Expression::Test(field.trim_end(), operator, values);
         Ok(if is_negated { Expression::Not(test.into()) } else { test })
