@@ -1,4 +1,4 @@
-//! Searches that reach across references, and into arrays of objects.
+//! Searches that reach across references.
 
 use serde_json::{Value, json};
 
@@ -95,33 +95,4 @@ fn a_join_sorts_and_counts() {
         .map(|value| json!([value["value"], value["count"]]))
         .collect();
     assert_eq!(counts, json!([["UK", 1], ["US", 1]]), "it counts authors, not books");
-}
-
-#[test]
-fn one_element_can_be_made_to_meet_every_condition() {
-    let server = Server::start();
-    let fields = json!([{"name": "parts", "type": "object[]", "optional": true}, {"name": "note", "type": "string", "optional": true}]);
-    server.create(json!({"name": "c", "fields": fields, "enable_nested_fields": true}));
-    let documents = [
-        json!({"id": "a", "parts": [{"color": "dark red", "qty": 9}, {"color": "blue", "qty": 1}], "note": "Red Shoe"}),
-        json!({"id": "b", "parts": [{"qty": 7}, {"color": "red", "qty": 1}, {"color": "blue", "qty": 9}], "note": ""}),
-        json!({"id": "c", "parts": [], "note": null}),
-        json!({"id": "d", "note": "shoe, red"}),
-    ];
-    server.import("c", "create", &documents);
-    server.expect_filtered(&[
-        ("parts.color:red && parts.qty:>5", "a b"),
-        ("parts.{color:red && qty:>5}", "a"),
-        ("parts.{color:=red && qty:>5}", ""),
-        ("parts.{color:!=blue && qty:7}", "b"),
-        ("parts.{(color:blue || color:=red) && qty:<2}", "a b"),
-        ("!(parts.{color:blue && qty:9})", "a c d"),
-        ("_exists(note)", "a b d"),
-        ("!_exists(parts)", "d"),
-        ("_empty(parts)", "c"),
-        ("_empty(note)", "b"),
-        ("note:sho*", "a d"),
-        ("note:=Red Sh*", "a"),
-        ("note:\"red shoe\"", "a"),
-    ]);
 }

@@ -5,6 +5,7 @@ mod alter;
 mod collections;
 mod documents;
 mod durability;
+mod elements;
 mod exact_index;
 mod exact_server;
 mod facets;

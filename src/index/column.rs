@@ -8,10 +8,12 @@ use std::ops::{Bound, Range};
 
 use bytes::Bytes;
 use fearless_simd::prelude::*;
+use fearless_simd::u32x8;
 use serde::{Deserialize, Serialize};
 
 use super::doc_set::{DocOrdinal, DocSet, has_bit, nonzero_words, set_bit};
 use super::output::{Array, Output, Section};
+use super::packing::{WINDOW_BITS, low_bits, window};
 use super::table::{Table, TableSections, TableWriter};
 use crate::ranges::coalesce;
 use crate::schema::Element;
@@ -286,9 +288,21 @@ impl Column {
 
     /// Keeps in `set` the documents with a value in `accepted`, or with `wanted` false the others.
     pub fn narrow(&self, level: SimdLevel, accepted: &OrdinalSet, set: &mut DocSet, wanted: bool) {
-        let first = set.span().start as usize;
-        if let (OrdinalSet::Range(range), None, Some(words)) = (accepted, &self.starts, set.bits_mut()) {
-            return with_simd!(level, simd => self.narrow_bits(simd, range, first, words, wanted));
+        let (first, end) = (set.span().start as usize, set.span().end as usize);
+        if let Some(words) = set.bits_mut() {
+            let Some(starts) = self.starts.as_deref() else {
+                return with_simd!(level, simd => self.narrow_bits(simd, accepted, first, words, wanted));
+            };
+            // All of the span's values are compared at once, and each document then reads its bits.
+            let base = starts[first] as usize / 64 * 64;
+            let mut matched = vec![u64::MAX; (starts[end] as usize - base).div_ceil(64)];
+            with_simd!(level, simd => self.narrow_bits(simd, accepted, base, &mut matched, true));
+            matched.extend([0, 0]);
+            let bytes: &[u8] = bytemuck::cast_slice(&matched);
+            return set.retain(|_, doc| {
+                any_bit(bytes, starts[doc.index()] as usize - base..starts[doc.index() + 1] as usize - base)
+                    == wanted
+            });
         }
         with_ordinals!(self, ordinals => match self.starts.as_deref() {
             None => set.retain(|_, doc| accepted.contains(widen(ordinals[doc.index()])) == wanted),
@@ -299,15 +313,51 @@ impl Column {
         });
     }
 
+    /// For each of `docs`, a bit for each element with a value in `accepted`. Elements from 31 up
+    /// share the last bit.
+    pub fn element_bits(
+        &self,
+        level: SimdLevel,
+        accepted: &OrdinalSet,
+        docs: &[DocOrdinal],
+        bits: &mut Vec<u32>,
+    ) {
+        bits.clear();
+        bits.resize(docs.len(), 0);
+        let bit = |element: u32| 1 << element.min(31);
+        let slowly = |doc| {
+            let own = self.entries(doc).filter(|(ordinal, _)| accepted.contains(*ordinal));
+            own.fold(0, |bits, (_, element)| bits | bit(element.0))
+        };
+        let (OrdinalSet::Range(range), Some(starts), Some(elements)) =
+            (accepted, self.starts.as_deref(), self.elements.as_deref())
+        else {
+            return bits.iter_mut().zip(docs).for_each(|(bits, &doc)| *bits = slowly(doc));
+        };
+        with_simd!(level, simd => with_ordinals!(self, ordinals => for (bits, &doc) in bits.iter_mut().zip(docs) {
+            let (start, count) = (starts[doc.index()] as usize, starts[doc.index() + 1] - starts[doc.index()]);
+            *bits = match (ordinals[start..].first_chunk(), elements[start..].first_chunk()) {
+                (Some(own), Some(elements)) if count <= 8 => few_element_bits(simd, own.map(widen), *elements, count, range),
+                _ => slowly(doc),
+            };
+        }));
+    }
+
     #[inline(always)]
     fn narrow_bits<S: Simd>(
         &self,
         simd: S,
-        range: &Range<u32>,
+        accepted: &OrdinalSet,
         first: usize,
         words: &mut [u64],
         wanted: bool,
     ) {
+        let range = match accepted {
+            OrdinalSet::Range(range) => range,
+            OrdinalSet::Bits(bits) => {
+                return with_ordinals!(self, all => look_up(&all[first..], bits, words, wanted));
+            }
+        };
         // The range fits the ordinals' width: it starts at 1 or above and ends with the last value.
         let (start, length) = (range.start, range.end - range.start);
         match &self.ordinals {
@@ -347,4 +397,44 @@ fn compare<S: Simd, V: SimdInt<S>>(
             words[word] &= within ^ flip;
         }
     }
+}
+
+/// As [`compare`], for ordinals that are not neighbours.
+#[inline(always)]
+fn look_up(ordinals: &[impl Copy + Into<u32>], accepted: &[u64], words: &mut [u64], wanted: bool) {
+    let flip = if wanted { 0 } else { u64::MAX };
+    for (word, row) in words.iter_mut().zip(ordinals.as_chunks::<64>().0).filter(|(word, _)| **word != 0) {
+        let is_accepted = |(at, &ordinal)| u64::from(has_bit(accepted, widen(ordinal))) << at;
+        *word &= row.iter().enumerate().map(is_accepted).fold(0, |all, bit| all | bit) ^ flip;
+    }
+}
+
+/// Whether any of these bits is set. `bytes` goes on for a word past them.
+#[inline(always)]
+fn any_bit(bytes: &[u8], bits: Range<usize>) -> bool {
+    let some = |start: usize| {
+        low_bits(window(bytes, start), (bits.end - start).min(WINDOW_BITS as usize) as u32) != 0
+    };
+    if bits.len() <= WINDOW_BITS as usize {
+        some(bits.start)
+    } else {
+        bits.clone().step_by(WINDOW_BITS as usize).any(some)
+    }
+}
+
+/// [`Column::element_bits`] for the first `count` of eight values, with no branch on that count.
+#[inline(always)]
+fn few_element_bits<S: Simd>(
+    simd: S,
+    ordinals: [u32; 8],
+    elements: [u32; 8],
+    count: u32,
+    range: &Range<u32>,
+) -> u32 {
+    let (ordinals, places) =
+        (u32x8::from_slice(simd, &ordinals), u32x8::from_slice(simd, &[0, 1, 2, 3, 4, 5, 6, 7]));
+    let is_accepted = (ordinals - range.start).simd_lt(range.end - range.start) & places.simd_lt(count);
+    let ones = is_accepted.select(u32x8::splat(simd, 1), u32x8::splat(simd, 0));
+    let bits = ones << u32x8::from_slice(simd, &elements).min(31);
+    bits.as_slice().iter().fold(0, |all, bit| all | bit)
 }

@@ -27,6 +27,8 @@ pub type ValueRange = (Bound<Box<[u8]>>, Bound<Box<[u8]>>);
 /// A condition that one object of an array must meet by itself.
 #[derive(Clone, Debug)]
 pub struct SameElement {
+    /// Whether every field that it tests is a member of the objects themselves.
+    pub has_direct_leaves: bool,
     /// The array, if it is a field itself.
     pub parent: Option<FieldId>,
     /// Tests of its leaves.

@@ -5,7 +5,7 @@
 use foldhash::HashSet;
 
 use super::values::key_of;
-use crate::index::{Column, DocOrdinal, OrdinalSet, Segment};
+use crate::index::{Column, DocOrdinal, DocSet, OrdinalSet, Segment};
 use crate::query::{Condition, SameElement};
 use crate::schema::geo::{Point, polygon_holds};
 use crate::schema::{Element, FieldId, Scalar};
@@ -29,7 +29,13 @@ pub(super) struct ElementTest<'a> {
     /// The columns that show which objects a document has.
     witnesses: Vec<&'a Column>,
     elements: Vec<Element>,
+    /// The tests of a plain `a && b` on the objects' own members, which can be made a column at a time.
+    direct: Vec<(&'a Column, OrdinalSet)>,
+    level: SimdLevel,
 }
+
+/// The bit that [`Column::element_bits`] shares among late elements.
+const LATE: u32 = 1 << 31;
 
 impl<'a> ElementTest<'a> {
     pub fn new(segment: &'a Segment, same: &'a SameElement, level: SimdLevel) -> Self {
@@ -37,10 +43,52 @@ impl<'a> ElementTest<'a> {
             Some(parent) => segment.column(parent).into_iter().collect(),
             None => same.leaves.iter().filter_map(|(leaf, _)| segment.column(*leaf)).collect(),
         };
-        Self { root: compile(segment, same, &same.condition, level), witnesses, elements: Vec::new() }
+        let root = compile(segment, same, &same.condition, level);
+        let plain = |part: &Node<'a>| match part {
+            Node::Ordinals(column, accepted) => Some((*column, accepted.clone())),
+            _ => None,
+        };
+        let direct = match &root {
+            Node::And(parts) if same.has_direct_leaves => parts.iter().map(plain).collect(),
+            _ => None,
+        };
+        let mut direct: Vec<_> = direct.unwrap_or_default();
+        direct.sort_by_key(|(column, accepted)| (accepted.count() << 16) / column.value_count() as usize);
+        Self { root, witnesses, elements: Vec::new(), direct, level }
     }
 
-    pub fn passes(&mut self, doc: DocOrdinal) -> bool {
+    /// Keeps in `set` the documents that pass, or with `wanted` false the others.
+    pub fn narrow(&mut self, set: &mut DocSet, wanted: bool) {
+        if self.direct.is_empty() {
+            return set.retain(|_, doc| self.passes(doc) == wanted);
+        }
+        if !wanted {
+            let mut passing = DocSet::new(self.level);
+            passing.copy_from(set);
+            self.narrow(&mut passing, true);
+            return set.subtract(&passing);
+        }
+        let (mut common, mut bits) = (vec![u32::MAX; set.list().len()], Vec::new());
+        for (column, accepted) in &self.direct {
+            column.element_bits(self.level, accepted, set.list(), &mut bits);
+            let mut kept = 0;
+            set.retain(|at, _| {
+                common[kept] = common[at] & bits[at];
+                let is_kept = common[kept] != 0;
+                kept += usize::from(is_kept);
+                is_kept
+            });
+        }
+        // Bit 0 stands for values outside any array.
+        set.retain(|at, doc| common[at] & !(LATE | 1) != 0 || self.passes(doc));
+    }
+
+    /// Whether it is quicker than finding the documents that might pass.
+    pub fn needs_no_candidates(&self) -> bool {
+        !self.direct.is_empty()
+    }
+
+    fn passes(&mut self, doc: DocOrdinal) -> bool {
         self.elements.clear();
         self.elements
             .extend(self.witnesses.iter().flat_map(|column| column.entries(doc)).map(|(_, element)| element));

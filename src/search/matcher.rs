@@ -45,6 +45,7 @@ enum Node<'a> {
     Tiered(Box<TieredMatcher<'a>>, DocSet),
     /// Asks of each document by itself, so it comes last.
     Test(Box<dyn FnMut(DocOrdinal) -> bool + 'a>),
+    Elements(Box<ElementTest<'a>>),
     Not(Box<Node<'a>>),
     /// Cheapest first. With no parts, every document.
     And(Vec<Node<'a>>, DocSet),
@@ -126,10 +127,13 @@ impl<'a> Sources<'a, '_> {
                 })
             }
             Condition::SameElement(same) => {
-                let mut test = ElementTest::new(segment, same, self.level);
+                let test = ElementTest::new(segment, same, self.level);
+                if test.needs_no_candidates() {
+                    return Some((3 * all, Node::Elements(test.into())));
+                }
                 self.conjunction(vec![
                     self.compile(&same.candidates)?,
-                    self.test(move |doc| test.passes(doc)),
+                    (8 * all, Node::Elements(test.into())),
                 ])
             }
             Condition::Join(_) => unreachable!("the router resolves joins"),
@@ -235,6 +239,7 @@ impl Node<'_> {
             (Self::Column(column, accepted, level), _) => column.narrow(*level, accepted, set, wanted),
             (Self::Docs(docs), _) => set.retain(|_, doc| docs.binary_search(&doc).is_ok() == wanted),
             (Self::Test(test), _) => set.retain(|_, doc| test(doc) == wanted),
+            (Self::Elements(test), _) => test.narrow(set, wanted),
             (Self::Union(union, scratch), _) => {
                 union.add_to(set.span(), scratch.start_bits(set.span()));
                 set.retain_bits(scratch.to_bits(), wanted);

@@ -90,6 +90,7 @@ impl Meaning<'_> {
                         condition: Condition::ALL,
                         candidates: Condition::ALL,
                         leaves: Vec::new(),
+                        has_direct_leaves: true,
                     },
                 ));
                 let condition = self.of(inner, names)?;
@@ -115,7 +116,10 @@ impl Meaning<'_> {
     }
 
     fn field<'s>(&mut self, name: &str, names: Names<'s>) -> Result<Option<&'s Field>, QueryError> {
-        let path = self.element.as_ref().map(|(path, _)| format!("{path}{name}"));
+        let path = self.element.as_mut().map(|(path, same)| {
+            same.has_direct_leaves &= !name.contains('.');
+            format!("{path}{name}")
+        });
         let name = path.as_deref().unwrap_or(name);
         match names.schema.field_named(name) {
             Some(field) if field.index => {
