@@ -11,11 +11,17 @@ export ROCKSDB_LIB_DIR ?= $(CARGO_TARGET_DIR)/rocksdb-$(ROCKSDB_VERSION)
 export ROCKSDB_STATIC := 1
 ROCKSDB := $(ROCKSDB_LIB_DIR)/librocksdb.a
 
+# The official clients, at the versions that tests/clients pins.
+CLIENTS := tests/clients
+VENV := $(CARGO_TARGET_DIR)/venv
+PYTHON_PACKAGES := $(VENV)/requirements.txt
+NODE_PACKAGES := $(CLIENTS)/node_modules/.package-lock.json
+
 DATA_DIR ?= data
 LISTEN ?= 127.0.0.1:8108
 BENCH_FLAGS ?=
 
-.PHONY: run build test lint bench build-tools
+.PHONY: run build test test-clients lint lint-clients bench build-tools client-tools
 
 run: build
 	@docs/demo/run.sh "$(PROGRAMS)/shrike" "$(DATA_DIR)" "$(LISTEN)"
@@ -25,12 +31,25 @@ build: $(ROCKSDB) build-tools
 
 test: $(ROCKSDB) build-tools
 	cargo test $(CARGO_FLAGS)
+	@$(MAKE) --no-print-directory test-clients
 
-lint: $(ROCKSDB) build-tools
+# Tests the server as it was last built.
+test-clients: export SHRIKE ?= $(abspath $(PROGRAMS))/shrike
+test-clients: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
+	@[ -n "$$CHROMIUM" ] || .ci/install chromium
+	"$(VENV)/bin/python" -B -m pytest $(CLIENTS)/python
+	node --test --test-reporter spec $(CLIENTS)/*/*.test.js
+
+lint: $(ROCKSDB) build-tools lint-clients
 	@.ci/install shellcheck
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
 	shellcheck .ci/* docs/demo/*.sh bench/*.sh tuning/*.sh
+
+lint-clients: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
+	"$(VENV)/bin/ruff" format --no-cache --check $(CLIENTS)/python
+	"$(VENV)/bin/ruff" check --no-cache $(CLIENTS)/python
+	cd $(CLIENTS) && node_modules/.bin/biome ci --error-on-warnings
 
 bench: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS)
@@ -40,6 +59,19 @@ bench: $(ROCKSDB) build-tools
 
 build-tools:
 	@.ci/install cargo g++ libclang curl
+
+client-tools:
+	@.ci/install python3-venv node npm
+
+# Compared by content: a fresh clone's files are always newer than a kept target directory.
+$(PYTHON_PACKAGES): client-tools
+	@cmp -s $(CLIENTS)/requirements.txt "$@" && "$(VENV)/bin/python" -c '' || { \
+		python3 -m venv --clear "$(VENV)" && \
+		"$(VENV)/bin/pip" install --quiet --disable-pip-version-check -r $(CLIENTS)/requirements.txt && \
+		cp $(CLIENTS)/requirements.txt "$@"; }
+
+$(NODE_PACKAGES): $(CLIENTS)/package-lock.json | client-tools
+	cd $(CLIENTS) && npm ci --no-audit --no-fund --loglevel error
 
 $(ROCKSDB): | build-tools
 	@echo "Compiling RocksDB. This happens once, and takes about ten minutes on two cores."
