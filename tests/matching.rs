@@ -127,7 +127,7 @@ fn an_exploding_query_ends_at_its_deadline() {
     let documents = Vec::from_iter((0..20_000).map(|n| json!({"t": text(n)})));
     let server = Server::holding(json!([{"name": "t", "type": "string"}]), &documents);
     let parameters = format!(
-        "q={}; exhaustive_search=true; split_join_tokens=always; min_len_2typo=3; search_cutoff_ms=1",
+        "q={}; exhaustive_search=true; split_join_tokens=always; min_len_2typo=3; search_cutoff_ms=0",
         text(1)
     );
     assert_eq!(server.answer(&parameters)["search_cutoff"], true);

@@ -28,6 +28,8 @@ pub struct SliceSearch<'a> {
     plan: &'a Plan,
     scoring: &'a Scoring,
     level: SimdLevel,
+    /// The least that opening a segment or searching a span costs. A heavy plan pauses after each.
+    piece_nanos: usize,
     next_segment: usize,
     current: Option<SegmentSearch<'a>>,
     matches: DocSet,
@@ -44,6 +46,7 @@ impl<'a> SliceSearch<'a> {
             plan,
             scoring,
             level,
+            piece_nanos: if plan.is_heavy() { Budget::STEP_NANOS } else { SPAN_NANOS },
             next_segment: 0,
             current: None,
             matches: DocSet::new(level),
@@ -162,13 +165,14 @@ impl Resumable for SliceSearch<'_> {
         loop {
             if let Some(search) = &mut self.current {
                 while let Some(span) = search.next_span.filter(|_| search.has_work()) {
-                    budget.spend(SPAN_NANOS)?;
+                    budget.spend(self.piece_nanos)?;
                     budget.charge(search.search_span(span, &mut self.matches) * 2);
                     search.next_span = Span::starting_at(span.end, search.live.segment.doc_count());
                 }
                 self.finish_segment();
             }
             let Some(live) = self.slice.segments().get(self.next_segment) else { return Ok(()) };
+            budget.spend(self.piece_nanos)?;
             self.next_segment += 1;
             self.current = self.begin_segment(live);
         }
