@@ -114,6 +114,26 @@ fn text_without_spaces_is_parted_into_words() {
 }
 
 #[test]
+fn a_locale_adds_its_second_spelling() {
+    let chinese = Server::with_texts(json!({"locale": "zh"}), &["愛國主義", "爱国"]);
+    assert_eq!([chinese.matching(&ask("q=爱国")), chinese.matching(&ask("q=愛國"))], ["a b", "a b"]);
+    let russian =
+        Server::with_texts(json!({"locale": "ru", "stem": true}), &["Привет, школы", "privet", "ь"]);
+    russian.expect_ranked(&[
+        ("q=привет", "a b"),
+        ("q=shkoly", "a"),
+        ("q=школа; num_typos=0", "a"),
+        ("q=ь", "c"),
+    ]);
+    assert_eq!(russian.matching(&ask("q=privet")), "a b");
+    for q in ["q=шк", "q=shk"] {
+        assert_eq!(russian.answer(q)["hits"][0]["highlight"]["t"]["snippet"], "Привет, <mark>шк</mark>олы");
+    }
+    Server::with_texts(json!({"locale": "el"}), &["Καλημέρα"])
+        .expect_ranked(&[("q=kalimera; num_typos=0", "a")]);
+}
+
+#[test]
 fn words_ten_apart_are_near_and_eleven_apart_are_not() {
     let apart = |gap: usize| format!("fox {}hen", "x ".repeat(gap - 1));
     texts(&[&apart(10), &apart(11), &apart(30)]).expect_ranked(&[("q=fox hen", "a c b")]);

@@ -2,6 +2,7 @@
 
 mod fold;
 mod pattern;
+mod respell;
 mod rules;
 mod stem;
 mod tokenizer;

@@ -1,9 +1,11 @@
 //! How one field's text becomes words.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use frostem::Algorithm;
 
+use super::respell::Respelling;
 use super::stem::{StemDictionary, Stemming};
 
 /// A field's text options, as its schema gives them.
@@ -13,7 +15,7 @@ pub struct TextOptions<'a> {
     pub symbols: &'a [char],
     /// `token_separators`. One that is also among `symbols` separates.
     pub separators: &'a [char],
-    /// A language tag such as `de` or `pt-BR`, or empty. It chooses the stemmer.
+    /// A language tag such as `de` or `pt-BR`, or empty. It chooses the stemmer and any second spelling.
     pub locale: &'a str,
     /// Whether words are reduced to their stems.
     pub stem: bool,
@@ -42,6 +44,7 @@ pub struct WordRules {
     pub(super) symbols: Vec<char>,
     separators: Vec<char>,
     pub(super) stemming: Option<Stemming>,
+    respelling: Option<Respelling>,
 }
 
 impl WordRules {
@@ -76,7 +79,17 @@ impl WordRules {
             symbols: sorted(symbols.copied().collect()),
             separators: sorted(options.separators.to_vec()),
             stemming,
+            respelling: Respelling::of(language),
         })
+    }
+
+    /// A folded word without accents, as the locale indexes it.
+    #[inline]
+    pub(super) fn respell<'w>(&self, word: Cow<'w, str>) -> Cow<'w, str> {
+        match self.respelling {
+            Some(respelling) => respelling.apply(word),
+            None => word,
+        }
     }
 
     /// Whether `symbol` is part of words.

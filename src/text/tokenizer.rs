@@ -29,7 +29,7 @@ pub struct Token<'a> {
     pub word: &'a str,
     /// Folded and not stemmed, if that differs.
     pub unstemmed: Option<&'a str>,
-    /// With its accents, if it has any.
+    /// With its accents and in its own script, if that differs.
     pub accented: Option<&'a str>,
     /// Where the word stands in the original text.
     pub source: Range<usize>,
@@ -205,12 +205,14 @@ impl<F: FnMut(Token<'_>)> Words<'_, F> {
     /// `word` has no ASCII capitals.
     fn emit_folded(&mut self, word: &str, source: Range<usize>, is_joined: bool, continues_run: bool) {
         let spelled = if word.is_ascii() { Cow::from(word) } else { fold_spelling(word).into() };
-        let written = strip_accents(&spelled);
+        let written = self.rules.respell(strip_accents(&spelled));
         let (spelled, written) = (shortened(&spelled), shortened(&written));
         let mut word = written;
+        let stem;
         if let Some(stemming) = &self.rules.stemming {
             self.stems.stem(stemming, spelled, self.stem);
-            word = if self.stem.is_empty() { word } else { shortened(self.stem) };
+            stem = self.rules.respell(self.stem.as_str().into());
+            word = if stem.is_empty() { word } else { shortened(&stem) };
         }
         if !written.is_empty() {
             let (unstemmed, accented) =

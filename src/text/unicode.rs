@@ -106,7 +106,7 @@ pub fn typed_end(rules: &WordRules, word: &str, typed: usize) -> usize {
     let mut folded = 0;
     let mut letters = graphemes(rules, word).filter(|(_, class)| *class != Class::Separator);
     let last = letters.find(|(bytes, _)| {
-        folded += fold_word(&word[bytes.clone()]).chars().count();
+        folded += rules.respell(fold_word(&word[bytes.clone()]).into()).chars().count();
         folded >= typed
     });
     last.map_or(word.len(), |(bytes, _)| bytes.end)
