@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::Server;
+use crate::support::{Server, ask};
 
 fn shop() -> Server {
     let fields = json!([{"name": "title", "type": "string"}, {"name": "about", "type": "string"}, {"name": "price", "type": "int32"}]);
@@ -59,6 +59,20 @@ fn each_operator_selects_its_documents() {
         ("q=mouse OR desktop^5; syntax=advanced", "c d"),
         ("q=+title:laptop loud; syntax=advanced; match=any", "a b"),
     ]);
+}
+
+#[test]
+fn a_wildcard_never_misses_in_silence() {
+    let server = Server::with_texts(json!({}), &["XR-200/B", "wi-fi", "北京天气预报"]);
+    server.expect_ranked(&[
+        ("syntax=advanced; q=XR-2*", "a"),
+        ("syntax=advanced; q=t:wi-f*", "b"),
+        ("syntax=advanced; q=北京*", "c"),
+    ]);
+    for (q, cause) in [("北?天气", "final `*`"), ("w?-fi", "final `*`"), ("t:-wi", "before the field")] {
+        server.search(&[("q", q), ("syntax", "advanced")]).refused(400, cause);
+    }
+    server.search(&ask("q=x; syntax=advanced; drop_tokens_threshold=5")).refused(400, "takes no");
 }
 
 #[test]

@@ -93,3 +93,13 @@ fn aggregations_cover_all_matches_and_each_group() {
     assert_eq!(grouped["grouped_hits"][0]["aggregations"], json!({"avg(price)": 35.0}));
     server.search(&ask("aggregations=sum(brand)")).refused(400, "not an indexed number");
 }
+
+#[test]
+fn a_histogram_of_decimals_has_decimal_edges() {
+    let server =
+        Server::holding(json!([{"name": "p", "type": "float"}]), &[0.3, 0.39, 0.7].map(|p| json!({"p": p})));
+    assert_eq!(
+        server.answer("aggregations=histogram(p,0.1)")["aggregations"]["histogram(p,0.1)"],
+        json!([{"from": 0.3, "to": 0.4, "count": 2}, {"from": 0.7, "to": 0.8, "count": 1}])
+    );
+}

@@ -96,3 +96,23 @@ fn a_join_sorts_and_counts() {
         .collect();
     assert_eq!(counts, json!([["UK", 1], ["US", 1]]), "it counts authors, not books");
 }
+
+#[test]
+fn joins_go_on_while_the_joined_collection_changes() {
+    let server = library();
+    let client = server.reconnected();
+    let changes = std::thread::spawn(move || {
+        for _ in 0..10 {
+            for field in [
+                json!({"name": "note", "type": "string", "optional": true}),
+                json!({"name": "note", "drop": true}),
+            ] {
+                client.patch("/collections/authors", json!({"fields": [field]})).json(200);
+            }
+        }
+    });
+    while !changes.is_finished() {
+        assert_eq!(server.answer("filter_by=$authors(land:=UK); facet_by=$authors(land)")["found"], 2);
+    }
+    changes.join().unwrap();
+}

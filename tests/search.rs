@@ -26,6 +26,36 @@ fn scores_are_bm25() {
 }
 
 #[test]
+fn a_cursor_keeps_its_place_though_writes_change_every_score() {
+    let stored =
+        Vec::from_iter((0..20).map(|n| format!("{}{}hen", "fox ".repeat(n % 4 + 1), "x ".repeat(n))));
+    let server = texts(&Vec::from_iter(stored.iter().map(String::as_str)));
+    for q in ["fox", "fox hen"] {
+        let search = [("q", q), ("ranking", "bm25")];
+        let expected = server.ranked(&[&search[..], &[("per_page", "20")]].concat());
+        let (mut ids, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(after) = cursor.filter(|_| ids.len() < 40) {
+            let reply =
+                server.search(&[&search[..], &[("per_page", "3"), ("cursor", &after)]].concat()).json(200);
+            ids.extend(
+                reply["hits"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|hit| hit["document"]["id"].as_str().unwrap().to_owned()),
+            );
+            cursor = reply["next_cursor"].as_str().map(str::to_owned);
+            server.import("c", "create", &[json!({"t": "owl ".repeat(ids.len() * 20)})]);
+        }
+        assert_eq!(ids.join(" "), expected);
+    }
+    let cursor = server.answer("per_page=1")["next_cursor"].take();
+    server
+        .search(&[("sort_by", "_seq_id:asc"), ("cursor", cursor.as_str().unwrap())])
+        .refused(400, "same `q`");
+}
+
+#[test]
 fn the_reply_has_typesenses_shape() {
     let server = texts(&["fox", "hen"]);
     let mut reply =

@@ -110,6 +110,8 @@ fn places_are_filtered_by_circle_and_polygon() {
         ("at:(-16.8, 179.99, 5 km)", "taveuni"),
         ("at:(-16, 179, -16, -179, -17, -179, -17, 179)", "taveuni"),
         ("!(at:(48.86, 2.33, 1000 km))", "nowhere taveuni"),
+        ("at:(-90, -180, 90, -180, 90, 180, -90, 180)", "london louvre taveuni tower"),
+        ("at:(0, -100, 50, -100, 50, 0, 50, 100, 0, 100, 0, 0)", "louvre tower"),
         ("zone:(48.5, 2.5)", "louvre"),
         ("zone:(-16.5, 179.5)", "taveuni"),
         ("zone:(-16.5, 0)", ""),

@@ -48,6 +48,8 @@ pub struct Plan {
     pub sort: SmallVec<[SortKey; SortKey::MAX]>,
     /// The place in that order that the hits must follow, from a cursor.
     pub after: Option<Box<[u8]>>,
+    /// From a cursor, the statistics that BM25 is to use in place of the current ones.
+    pub statistics: Box<[u64]>,
     /// The fields whose values are counted.
     pub tallies: Vec<FieldId>,
     /// With this, the hits are groups.
@@ -77,6 +79,7 @@ impl Plan {
             tiered: None,
             sort: SmallVec::new(),
             after: None,
+            statistics: Box::default(),
             tallies: Vec::new(),
             grouping: None,
             offset: 0,

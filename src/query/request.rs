@@ -133,6 +133,8 @@ pub struct SearchRequest<'a> {
     pub limit: usize,
     /// A decoded cursor.
     pub after: Option<Box<[u8]>>,
+    /// The cursor's BM25 statistics.
+    pub statistics: Box<[u64]>,
     pub validate_field_names: bool,
     pub explain: bool,
     pub time_limit: Duration,
@@ -158,6 +160,7 @@ impl Default for SearchRequest<'_> {
             offset: 0,
             limit: 10,
             after: None,
+            statistics: Box::default(),
             validate_field_names: true,
             explain: false,
             time_limit: Duration::from_secs(30),

@@ -65,6 +65,7 @@ impl Search {
         let (after, grouping) = (request.after.clone(), grouping(request, names)?);
         let mut plan = Plan {
             after,
+            statistics: request.statistics.clone(),
             grouping,
             offset: request.offset as usize,
             limit: request.limit,

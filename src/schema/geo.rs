@@ -130,9 +130,14 @@ pub fn polygon_holds(encoded: &[u8], point: Point) -> bool {
 }
 
 /// Counts the edges due north of `point`. An edge is straight on a flat map and takes the short way
-/// round, so a ring may cross the date line.
+/// round, so a ring may cross the date line; but one from -180 to 180 goes all the way.
 fn ring_holds(ring: impl Iterator<Item = Point> + Clone, point: Point) -> bool {
     let crosses = |(from, to): &(Point, Point)| {
+        let span = to.longitude - from.longitude;
+        if span.abs() == 360.0 {
+            let along = (point.longitude - from.longitude) / span;
+            return from.latitude + (to.latitude - from.latitude) * along > point.latitude;
+        }
         let (start, length) = (point.east_to(*from), from.east_to(*to));
         let end = point.east_to(*to);
         (start > 0.0) != (end > 0.0)

@@ -35,6 +35,28 @@ impl Statistics {
             .flat_map(|clause| clause.words.words.iter().map(|word| (clause.words.field, word.as_bytes())))
     }
 
+    /// The counts in one list, or none if nothing is scored by them.
+    pub fn to_list(&self) -> Box<[u64]> {
+        let fields = self.fields.iter().flat_map(|totals| [totals.documents, totals.words]);
+        (!self.fields.is_empty())
+            .then_some(self.documents)
+            .into_iter()
+            .chain(fields)
+            .chain(self.holders.clone())
+            .collect()
+    }
+
+    /// The counts that the plan brings with it, if they are as many as it needs.
+    pub fn pinned_by(plan: &Plan) -> Option<Self> {
+        let (&documents, rest) = plan.statistics.split_first()?;
+        let (fields, holders) = rest.split_at_checked(2 * plan.clauses.len())?;
+        (holders.len() == Self::words_of(plan).count()).then(|| Self {
+            documents,
+            fields: fields.chunks(2).map(|pair| TextTotals { documents: pair[0], words: pair[1] }).collect(),
+            holders: holders.iter().map(|&count| count.min(documents)).collect(),
+        })
+    }
+
     /// Adds another slice's counts for the same plan.
     pub fn merge(&mut self, other: &Self) {
         self.documents += other.documents;

@@ -1,5 +1,6 @@
 //! The search routes.
 
+mod cursor;
 mod explain;
 mod highlights;
 mod multi;
@@ -7,6 +8,8 @@ mod params;
 mod render;
 
 use std::time::Instant;
+
+use serde_json::value::RawValue;
 
 pub(super) use self::multi::multi_search;
 use self::params::{Paging, SearchParams};
@@ -16,10 +19,12 @@ use super::params::Params;
 use super::reply;
 use crate::http::{Response, ResponseBody, StatusCode};
 use crate::query::{Names, Selected};
-use crate::router::{Collection, Router};
+use crate::router::{Collection, Router, RouterError, SearchResults, ShardError};
+use crate::schema::Projection;
 
 /// The most that one page's documents may add up to.
 const MAX_PAGE_BYTES: usize = 256 << 20;
+const MAX_ATTEMPTS: usize = 8;
 
 pub(super) async fn search(
     router: &Router,
@@ -43,6 +48,29 @@ async fn find(
     if let Some(Paging { offset, limit, .. }) = paging {
         (asked.request.offset, asked.request.limit) = (0, limit.saturating_add(offset as usize));
     }
+    let mut attempts = 1..MAX_ATTEMPTS;
+    let (results, projection, joined) = loop {
+        match run(router, collection, &asked).await {
+            // A joined collection's schema changed between planning and reading it.
+            Err(RouterError::Shard(ShardError::SchemaChanged)) if attempts.next().is_some() => {}
+            outcome => break outcome?,
+        }
+    };
+    let page = Page::new(results, asked, projection, joined, router.simd(), started);
+    if page.document_bytes > MAX_PAGE_BYTES {
+        return Err(ApiError::over_limit(format!(
+            "This page's documents are over the limit of {MAX_PAGE_BYTES} bytes. Lower `per_page`."
+        )));
+    }
+    Ok(page)
+}
+
+/// The results, what is shown of each hit, and if others are joined to them, the hits' documents.
+async fn run(
+    router: &Router,
+    collection: &Collection,
+    asked: &SearchParams<'_>,
+) -> Result<(SearchResults, Projection, Vec<Box<RawValue>>), RouterError> {
     let results = router.search(collection, &asked.request, &asked.marks).await?;
     let names = Names::new(&collection.schema, router);
     let mut selected =
@@ -52,11 +80,5 @@ async fn find(
         Box::pin(router.prepare_related(&mut selected)).await?;
         joined = Box::pin(router.with_related(&results.hits().collect::<Vec<_>>(), &selected)).await?;
     }
-    let page = Page::new(results, asked, selected.projection, joined, router.simd(), started);
-    if page.document_bytes > MAX_PAGE_BYTES {
-        return Err(ApiError::over_limit(format!(
-            "This page's documents are over the limit of {MAX_PAGE_BYTES} bytes. Lower `per_page`."
-        )));
-    }
-    Ok(page)
+    Ok((results, selected.projection, joined))
 }

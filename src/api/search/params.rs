@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-
+use super::cursor::Cursor;
 use crate::api::error::ApiError;
 use crate::api::params::{Params, whole_number};
 use crate::query::{MatchMode, Ranking, SearchRequest, TextMatchType, TextOptions};
@@ -78,10 +77,6 @@ fn count(name: &str, value: &str) -> Result<usize, ApiError> {
     whole_number(name, value).map(|number| number as usize)
 }
 
-pub(super) fn encode_cursor(order: &[u8]) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(order)
-}
-
 impl<'a> SearchParams<'a> {
     pub fn read(params: &'a Params<'_>, filters: &'a [&'a str]) -> Result<Self, ApiError> {
         let paging = Paging::read(params)?;
@@ -106,6 +101,9 @@ impl<'a> SearchParams<'a> {
         // Backwards, so that the one with the highest priority is set last.
         for (name, value) in params.iter().rev() {
             asked.set(name, value)?;
+        }
+        if let Some(cursor) = params.get("cursor").filter(|cursor| !cursor.is_empty()) {
+            Cursor::resume(cursor, &mut asked.request)?;
         }
         if asked.request.after.is_some() && paging.offset > 0 {
             return Err(ApiError::bad_request("Give either `cursor`, or `page` or `offset`."));
@@ -136,14 +134,6 @@ impl<'a> SearchParams<'a> {
             "explain" => request.explain = is_true,
             "search_cutoff_ms" => {
                 request.time_limit = Duration::from_millis(whole_number(name, value)?).min(MAX_TIME_LIMIT)
-            }
-            "cursor" if !value.is_empty() => {
-                let order =
-                    BASE64_URL_SAFE_NO_PAD.decode(value).ok().filter(|order| order.len() >= size_of::<u64>());
-                let bad = || {
-                    ApiError::bad_request("Parameter `cursor` must be the `next_cursor` of an earlier reply.")
-                };
-                request.after = Some(order.ok_or_else(bad)?.into());
             }
             "include_fields" => self.include_fields = value,
             "exclude_fields" => self.exclude_fields = value,

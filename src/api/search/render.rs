@@ -6,9 +6,10 @@ use std::time::Instant;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::cursor::{Cursor, signature};
 use super::explain;
 use super::highlights::{HighlightOptions, HitHighlighter};
-use super::params::{Position, SearchParams, encode_cursor};
+use super::params::{Position, SearchParams};
 use crate::api::reply::JsonText;
 use crate::query::{FacetRequest, SortSource};
 use crate::router::{Facet, FoundDocument, Router, Row, SearchResults, TierInfo};
@@ -32,6 +33,7 @@ pub(super) struct Page {
     pub results: SearchResults,
     pub document_bytes: usize,
     pub q: String,
+    signature: u32,
     position: Position,
     projection: Projection,
     /// Each hit's document, if others are joined to it.
@@ -62,6 +64,7 @@ impl Page {
         Self {
             document_bytes: results.hits().map(|hit| hit.json().len() + HIT_BYTES).sum(),
             q: asked.request.q.to_owned(),
+            signature: signature(&asked.request),
             position: asked.paging.position,
             explains: asked.request.explain.then_some(level),
             highlights: HighlightOptions::new(&results, asked),
@@ -121,8 +124,13 @@ impl Page {
             .last()
             .filter(|_| results.rows.len() == search.page.len() && search.buckets.is_none());
         let is_at_end = search.plan.after.is_none() && search.page.end as u64 >= results.found;
+        let cursor = |row| Cursor {
+            signature: self.signature,
+            order: results.best_of(row).order().into(),
+            statistics: results.statistics(),
+        };
         body.push_raw(",\"next_cursor\":")
-            .push_json(&last.filter(|_| !is_at_end).map(|row| encode_cursor(results.best_of(row).order())));
+            .push_json(&last.filter(|_| !is_at_end).map(|row| cursor(row).encode()));
         body.push_raw(",\"request_params\":{\"collection_name\":").push_json(results.schema.name());
         body.push_raw(",\"per_page\":").push_json(&search.page.len());
         body.push_raw(",\"q\":").push_json(&self.q).push_raw(",\"first_q\":").push_json(&self.q);

@@ -234,6 +234,14 @@ pub(super) fn plan<'a>(
             "write `word*`, `word~1` or `*word*` in place of `prefix`, `num_typos` and `infix`",
         ));
     }
+    let options = reader.options;
+    if options.drop_tokens_threshold.is_some_and(|threshold| threshold > 0)
+        || !matches!(options.split_join_tokens, "" | "off")
+        || options.max_candidates.is_some()
+    {
+        let problem = "it takes no `drop_tokens_threshold`, `split_join_tokens` or `max_candidates`";
+        return Err(QueryError::item("syntax", "advanced", problem));
+    }
     let mut planner =
         Planner { whole: q, default_fields: reader.fields.len(), reader, names, plan, wanted: Vec::new() };
     planner.plan.text =
@@ -334,7 +342,16 @@ impl<'a> Planner<'a, '_> {
             }
             (.., Some(field)) if !field.is_text() => return Err(error("this field holds no text")),
             (_, Node::Phrase(text, slop), _) => self.words(text, Style::Phrase, *slop, scope)?,
+            (Some(_), Node::Word(text, _), _) if text.starts_with(['-', '!']) => {
+                return Err(error("to exclude a word, put the `-` before the field's name"));
+            }
             (_, Node::Word(text, typos), _) => match pattern(text, *typos).map_err(error)? {
+                Some(Pattern::Prefix(_)) if !self.is_one_word(text, scope) => {
+                    self.unfinished_words(text, scope)?
+                }
+                Some(Pattern::Glob(_)) if !self.is_one_word(text, scope) => {
+                    return Err(error("only a final `*` can stand in text that is more than one word"));
+                }
                 Some(pattern) => Some(self.variants(text, pattern, scope)),
                 None => self.words(&unescaped(text), Style::Exact, 0, scope)?,
             },
@@ -379,6 +396,21 @@ impl<'a> Planner<'a, '_> {
             }))
         };
         Ok((!cuts.is_empty()).then(|| Condition::or(cuts.iter().map(&mut of_cut))))
+    }
+
+    /// Whether a text with wildcards is a single word in each of its fields.
+    fn is_one_word(&mut self, text: &str, scope: Scope<'a>) -> bool {
+        let filled = text.replace(['*', '?'], "x");
+        self.fields(scope).all(|field| self.reader.count_words(&filled, field) == 1)
+    }
+
+    /// Several words, such as those of `XR-2*`, of which the last is a beginning.
+    fn unfinished_words(&mut self, text: &str, scope: Scope<'a>) -> Result<Option<Condition>, QueryError> {
+        self.fields(scope);
+        self.reader.fields.iter_mut().for_each(|searched| searched.is_prefix = true);
+        let words = self.words(text.trim_end_matches('*'), Style::Last, 0, scope);
+        self.reader.fields.iter_mut().for_each(|searched| searched.is_prefix = false);
+        words
     }
 
     /// The members of a pattern, with the bare word as the best of them.

@@ -155,6 +155,11 @@ impl<'a> Reader<'a> {
             .collect()
     }
 
+    /// The number of words that one of the fields makes of `text`.
+    pub fn count_words(&mut self, text: &str, field: usize) -> usize {
+        self.pieces(text, Style::Exact, self.fields[field]).0.len()
+    }
+
     /// Adds the words of each way in which `fields` cut `text`, and returns their ranges.
     pub fn cut(
         &mut self,

@@ -169,6 +169,11 @@ impl SearchResults {
         Ok(results)
     }
 
+    /// What a later page needs in order to score as this one did.
+    pub fn statistics(&self) -> Box<[u64]> {
+        self.round.statistics.to_list()
+    }
+
     /// Every hit of the page, in order.
     pub fn hits(&self) -> impl Iterator<Item = FoundDocument<'_>> {
         self.hits.iter().map(|hit| FoundDocument { results: self, hit })

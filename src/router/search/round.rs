@@ -35,6 +35,7 @@ pub struct ShardTiming {
 pub(super) struct Round {
     pub views: Vec<Arc<View>>,
     pub result: Partial,
+    pub statistics: Statistics,
     pub scoring: Scoring,
     pub timings: SmallVec<[ShardTiming; 4]>,
 }
@@ -64,6 +65,8 @@ impl Router {
         let one_trip = if plan.clauses.is_empty() || !is_ranked {
             self.rank(collection, plan, Statistics::default(), false, deadline, |_| ViewChoice::Latest)
                 .await?
+        } else if let Some(pinned) = Statistics::pinned_by(plan) {
+            self.rank(collection, plan, pinned, false, deadline, |_| ViewChoice::Latest).await?
         } else if let Some(cached) = { self.statistics.borrow().get(collection.id, plan) } {
             let version = |at: usize| ViewChoice::Version(cached.versions[at]);
             self.rank(collection, plan, cached.statistics, !cached.is_complete, deadline, version).await?
@@ -117,6 +120,7 @@ impl Router {
         let mut round = Round {
             views: Vec::with_capacity(replies.len()),
             result: Partial::default(),
+            statistics,
             scoring,
             timings: SmallVec::new(),
         };
@@ -140,6 +144,7 @@ impl Router {
                 plan,
                 &total,
             );
+            round.statistics = total;
         }
         let (is_heavy, plan) =
             (partials.iter().map(Partial::size).sum::<usize>() > MAX_INLINE_MERGE, plan.clone());

@@ -1,5 +1,7 @@
 //! Aggregations. Each follows exactly from the counts of a field's values.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value, json};
 
 use super::FacetCounts;
@@ -38,12 +40,15 @@ pub fn aggregate(aggregation: &Aggregation, matches: u64, counts: &FacetCounts) 
             shares.iter().map(percentile).collect::<Map<_, _>>().into()
         }
         Aggregate::Histogram(width) => {
-            let mut buckets: Vec<(f64, u64)> = Vec::new();
+            let mut buckets: Vec<(Range<f64>, u64)> = Vec::new();
             for (value, count) in counts.iter() {
-                let place = (number(scalar, value) / width).floor();
-                match buckets.last_mut().filter(|(last, _)| *last == place) {
+                let value = number(scalar, value);
+                match buckets.last_mut().filter(|(last, _)| value < last.end || value == last.start) {
                     Some((_, total)) => *total += count,
-                    None => buckets.push((place, count)),
+                    None => buckets.push((bucket_of(value, *width), count)),
+                }
+                if buckets.len() > MAX_HISTOGRAM_BUCKETS {
+                    break;
                 }
             }
             if buckets.len() > MAX_HISTOGRAM_BUCKETS {
@@ -52,7 +57,21 @@ pub fn aggregate(aggregation: &Aggregation, matches: u64, counts: &FacetCounts) 
                     limit: MAX_HISTOGRAM_BUCKETS,
                 });
             }
-            buckets.iter().map(|(place, count)| json!({"from": place * width, "to": (place + 1.0) * width, "count": count})).collect()
+            buckets
+                .iter()
+                .map(|(edges, count)| json!({"from": edges.start, "to": edges.end, "count": count}))
+                .collect()
         }
     })
+}
+
+/// Edges are rounded to 15 digits, so that three widths of 0.1 end at 0.3, as their user means.
+fn bucket_of(value: f64, width: f64) -> Range<f64> {
+    let edge = |place: f64| match place * width {
+        exact if width.fract() == 0.0 => exact,
+        near => format!("{near:.14e}").parse().unwrap_or(near),
+    };
+    let guess = (value / width).floor();
+    let place = guess + f64::from(edge(guess + 1.0) <= value) - f64::from(edge(guess) > value);
+    edge(place)..edge(place + 1.0)
 }
