@@ -37,6 +37,7 @@ fn each_form_gives_its_order() {
         ("q=lamp; sort_by=_text_match(buckets: 1):desc,price:asc", "b c a"),
         ("q=lamp; sort_by=_text_match(bucket_size: 2):desc,price:asc", "b a c"),
         ("sort_by=price - 4 * rank:desc", "a d b c"),
+        ("sort_by=price*1e-3-1:asc", "b c a d"),
         ("sort_by=max(coalesce(rank, 9), price / 10):desc", "c d a b"),
         ("q=lamp; ranking=bm25; sort_by=_text_match * 100 / price:desc", "b a"),
     ]);

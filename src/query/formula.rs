@@ -133,8 +133,18 @@ impl Parser<'_> {
             let inner = self.sum()?;
             return self.expect(')').map(|()| inner);
         }
-        let length =
-            self.rest.find(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).unwrap_or(self.rest.len());
+        let end_from = |start: usize| {
+            let end = self.rest[start..].find(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
+            end.map_or(self.rest.len(), |end| start + end)
+        };
+        let mut length = end_from(0);
+        // The sign of an exponent, as in `1e-3`, is no operator.
+        if length > 0
+            && self.rest[length..].starts_with(['-', '+'])
+            && finite(&self.rest[..end_from(length + 1)]).is_some()
+        {
+            length = end_from(length + 1);
+        }
         let (name, after) = self.rest.split_at(length);
         if name.is_empty() {
             return Err(self.error("expected a number, a field or `(`; in a URL, `+` is written %2B"));
