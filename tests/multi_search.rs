@@ -54,3 +54,24 @@ fn a_union_merges_by_the_sort_keys() {
     let unlike = json!([{"collection": "old", "sort_by": "price:asc"}, {"collection": "new", "sort_by": "price:desc"}]);
     assert_eq!(union("", json!({"union": true, "searches": unlike}))["code"], 400);
 }
+
+#[test]
+fn a_union_shows_each_group_once() {
+    let facet = |name| json!({"name": name, "type": "string", "facet": true});
+    let wares = [("Oak", "ash"), ("oak", "ash"), ("elm", "oak"), ("ash", "oak")];
+    let wares: Vec<_> =
+        wares.iter().zip(1..).map(|((top, legs), n)| json!({"top": top, "legs": legs, "n": n})).collect();
+    let server =
+        Server::holding(json!([facet("top"), facet("legs"), {"name": "n", "type": "int32"}]), &wares);
+    let groups = |removes: bool, second: &str| {
+        let searches = json!([{"filter_by": "n:[1, 3]", "group_by": "top"}, {"filter_by": "n:[2, 4]", "group_by": second}]);
+        let body = json!({"union": true, "remove_duplicates": removes, "searches": searches});
+        let reply = server.post("/multi_search?collection=c&q=*&sort_by=n:asc", body).json(200);
+        let keys =
+            reply["grouped_hits"].as_array().unwrap().iter().map(|group| group["group_key"][0].clone());
+        json!([reply["found"], keys.collect::<Value>()])
+    };
+    assert_eq!(groups(true, "top"), json!([3, ["Oak", "elm", "ash"]]));
+    assert_eq!(groups(false, "top"), json!([4, ["Oak", "oak", "elm", "ash"]]));
+    assert_eq!(groups(true, "legs"), json!([4, ["Oak", "ash", "elm", "oak"]]));
+}

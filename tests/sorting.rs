@@ -133,3 +133,15 @@ fn places_are_sorted_by_distance() {
     assert!(matches!(meters, Some(3160..=3165)), "{meters:?}");
     server.search(&ask("filter_by=at:(91, 0, 1 km)")).refused(400, "at");
 }
+
+#[test]
+fn backticks_let_a_formula_name_any_field() {
+    let fields = json!([{"name": "list-price", "type": "int32"}, {"name": "tax:eu", "type": "int32"}]);
+    let ware = |(id, price, tax)| json!({"id": id, "list-price": price, "tax:eu": tax});
+    let server = Server::holding(fields, &[("a", 10, 9), ("b", 12, 1), ("c", 11, 4)].map(ware));
+    server.expect_ranked(&[
+        ("sort_by=`list-price`:asc", "a c b"),
+        ("sort_by=`list-price` + abs(`tax:eu`):asc", "b c a"),
+    ]);
+    server.search(&[("sort_by", "2 * `list-price:asc")]).refused(400, "never closed");
+}

@@ -65,7 +65,7 @@ pub(super) async fn describe(router: &Router, collection: &Collection) -> Result
 pub(super) async fn list(router: &Router, params: &Params<'_>) -> Result<Response, ApiError> {
     let offset = params.number("offset")?.unwrap_or(0) as usize;
     let limit = params.number("limit")?.filter(|&limit| limit > 0).map_or(usize::MAX, |limit| limit as usize);
-    let projection = params.projection()?;
+    let projection = params.projection();
     let mut descriptions = Vec::new();
     for collection in router.collections().into_iter().skip(offset).take(limit) {
         let count = match router.count(&collection).await {

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use futures_util::stream::iter;
 
 use super::error::ApiError;
-use super::export::{Shown, joined};
+use super::export::{Shown, separated};
 use super::params::Params;
 use super::reply;
 use crate::http::{RequestBody, Response, ResponseBody, StatusCode};
@@ -103,9 +103,17 @@ pub(super) async fn get(
     id: &str,
     params: &Params<'_>,
 ) -> Result<Response, ApiError> {
-    let json = router.get(collection, id).await?.ok_or_else(|| Box::new(WriteError::NotFound(id.into())))?;
-    let mut visible = Vec::new();
-    params.projection()?.append(&json, &mut visible);
+    let selected = router.selected(collection, params.field_lists(), &[]).await?;
+    let visible = if selected.related.is_empty() {
+        router.get(collection, id).await?.map(|json| {
+            let mut visible = Vec::new();
+            selected.projection.append(&json, &mut visible);
+            visible
+        })
+    } else {
+        router.get_with_related(collection, id, selected).await?.map(|json| json.get().into())
+    };
+    let visible = visible.ok_or_else(|| Box::new(WriteError::NotFound(id.into())))?;
     Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(visible)))
 }
 
@@ -145,7 +153,7 @@ pub(super) async fn delete_matching(
     {
         if params.flag(parameter) {
             let list = text(format!(",\"{key}\":["))
-                .chain(joined(deleted.clone(), shown, b','))
+                .chain(separated(deleted.clone(), shown, b','))
                 .chain(text("]".to_owned()));
             body = body.chain(list).boxed_local();
         }

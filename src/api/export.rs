@@ -1,17 +1,24 @@
 //! Export and listing: documents in the order that they were first written, sent as they are read.
 
+use std::rc::Rc;
+use std::sync::Arc;
+
 use bytes::Bytes;
-use futures_util::stream::{Stream, StreamExt, iter, unfold};
+use futures_util::stream::{Stream, StreamExt, TryStreamExt, iter, try_unfold, unfold};
 
 use super::error::ApiError;
 use super::params::Params;
 use super::reply::{self, JsonText};
 use crate::http::{Response, ResponseBody, StatusCode};
-use crate::router::{Collection, DocumentWalk, Documents, Router};
+use crate::query::Selected;
+use crate::router::{Collection, DocumentWalk, Documents, Router, RouterError};
 use crate::schema::{Projection, Stamp};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const DEFAULT_LIST_LIMIT: u64 = 10;
+
+/// What closes a list, given the last stamp if more documents follow it.
+type Ending = fn(Option<Stamp>) -> String;
 
 /// What is written for each document.
 pub(super) enum Shown {
@@ -44,41 +51,110 @@ impl ListWriter {
         self.remaining > 0 && self.chunk.len() < CHUNK_BYTES
     }
 
-    /// The chunks of the list, then what `ending` makes of the last stamp if more documents follow it.
-    fn into_stream(
-        self,
-        walk: DocumentWalk,
-        ending: fn(Option<Stamp>) -> String,
-    ) -> impl Stream<Item = Bytes> {
+    /// What follows the last chunk, if that has been written.
+    fn close(&self, walk: &DocumentWalk, ending: Ending) -> Option<Bytes> {
+        (self.remaining == 0 || walk.is_finished())
+            .then(|| ending(self.last.filter(|_| !walk.is_finished())).into())
+    }
+
+    fn into_stream(self, walk: DocumentWalk, ending: Ending) -> impl Stream<Item = Bytes> {
         unfold(Some((self, walk)), move |state| async move {
             let (writer, mut walk) = state?;
-            if writer.remaining == 0 || walk.is_finished() {
-                return Some((ending(writer.last.filter(|_| !walk.is_finished())).into(), None));
+            if let Some(end) = writer.close(&walk, ending) {
+                return Some((end, None));
             }
             let mut writer = walk.read(writer, Self::write).await;
             Some((std::mem::take(&mut writer.chunk).into(), Some((writer, walk))))
         })
     }
+
+    /// The same, with the related documents of `selected`, which are read as they stand when their turn comes.
+    fn into_joined_stream(
+        self,
+        walk: DocumentWalk,
+        ending: Ending,
+        router: Rc<Router>,
+        selected: Arc<Selected>,
+    ) -> impl Stream<Item = Result<Bytes, RouterError>> {
+        try_unfold(Some((self, walk)), move |state| {
+            let (router, selected) = (router.clone(), selected.clone());
+            async move {
+                let Some((mut writer, mut walk)) = state else { return Ok(None) };
+                if let Some(end) = writer.close(&walk, ending) {
+                    return Ok(Some((end, None)));
+                }
+                for (stamp, json) in router.next_with_related(&mut walk, &selected, writer.remaining).await? {
+                    writer.write(stamp, b"", json.get().as_bytes());
+                }
+                Ok(Some((std::mem::take(&mut writer.chunk).into(), Some((writer, walk)))))
+            }
+        })
+    }
 }
 
 /// All of `documents`, with `separator` between them.
-pub(super) fn joined(documents: Documents, shown: Shown, separator: u8) -> impl Stream<Item = Bytes> {
+pub(super) fn separated(documents: Documents, shown: Shown, separator: u8) -> impl Stream<Item = Bytes> {
     ListWriter::new(shown, separator, u64::MAX)
         .into_stream(documents.walk(Stamp::default()), |_| String::new())
 }
 
-pub(super) async fn export(
+/// How a list of documents looks, and how many it has at most.
+struct Layout {
+    opening: String,
+    separator: u8,
+    limit: u64,
+    ending: Ending,
+}
+
+impl Layout {
+    async fn into_body(
+        self,
+        router: &Rc<Router>,
+        walk: DocumentWalk,
+        selected: Selected,
+    ) -> Result<ResponseBody, ApiError> {
+        let (opening, writer) = (Bytes::from(self.opening), |shown| {
+            ListWriter::new(Shown::Document(shown), self.separator, self.limit)
+        });
+        if selected.related.is_empty() {
+            let chunks = writer(selected.projection).into_stream(walk, self.ending);
+            return Ok(ResponseBody::streamed(iter([opening]).chain(chunks)));
+        }
+        let mut chunks = writer(Projection::default())
+            .into_joined_stream(walk, self.ending, router.clone(), selected.into())
+            .boxed_local();
+        // A join that cannot work fails on the first documents, while the reply can still say why.
+        let first = chunks.try_next().await?.unwrap_or_default();
+        Ok(ResponseBody::fallible(
+            iter([Ok(opening), Ok(first)]).chain(chunks.map_err(std::io::Error::other)),
+        ))
+    }
+}
+
+/// The documents that the request asks for, and what is shown of each.
+async fn select(
     router: &Router,
     collection: &Collection,
     params: &Params<'_>,
+) -> Result<(Documents, Selected), ApiError> {
+    let (documents, joins) = router.select(collection, &params.filters()).await?;
+    Ok((documents, router.selected(collection, params.field_lists(), &joins).await?))
+}
+
+pub(super) async fn export(
+    router: &Rc<Router>,
+    collection: &Collection,
+    params: &Params<'_>,
 ) -> Result<Response, ApiError> {
-    let documents = router.select(collection, &params.filters()).await?;
-    Ok(reply::lines(ResponseBody::streamed(joined(documents, Shown::Document(params.projection()?), b'\n'))))
+    let (documents, selected) = select(router, collection, params).await?;
+    let layout =
+        Layout { opening: String::new(), separator: b'\n', limit: u64::MAX, ending: |_| String::new() };
+    Ok(reply::lines(layout.into_body(router, documents.walk(Stamp::default()), selected).await?))
 }
 
 /// A cursor is a stamp, so it keeps its place through any writes.
 pub(super) async fn list(
-    router: &Router,
+    router: &Rc<Router>,
     collection: &Collection,
     params: &Params<'_>,
 ) -> Result<Response, ApiError> {
@@ -91,7 +167,7 @@ pub(super) async fn list(
         .map_err(bad_cursor)?;
     let (offset, limit) =
         (params.number("offset")?.unwrap_or(0), params.number("limit")?.unwrap_or(DEFAULT_LIST_LIMIT));
-    let documents = router.select(collection, &params.filters()).await?;
+    let (documents, selected) = select(router, collection, params).await?;
     let opening = format!("{{\"found\":{},\"documents\":[", documents.count());
     let mut walk = documents.walk(Stamp(after));
     if offset > 0 {
@@ -101,7 +177,6 @@ pub(super) async fn list(
     let ending = |last: Option<Stamp>| {
         format!("],\"next_cursor\":{}}}", serde_json::json!(last.map(|stamp| stamp.0.to_string())))
     };
-    let listed =
-        ListWriter::new(Shown::Document(params.projection()?), b',', limit).into_stream(walk, ending);
-    Ok(reply::raw_json(StatusCode::OK, ResponseBody::streamed(iter([opening.into()]).chain(listed))))
+    let layout = Layout { opening, separator: b',', limit, ending };
+    Ok(reply::raw_json(StatusCode::OK, layout.into_body(router, walk, selected).await?))
 }

@@ -94,13 +94,15 @@ impl<'a> Params<'a> {
         self.iter().filter(|(name, _)| *name == "filter_by").map(|(_, value)| value).collect()
     }
 
-    pub fn projection(&self) -> Result<Projection, ApiError> {
-        let [include, exclude] =
-            ["include_fields", "exclude_fields"].map(|name| self.get(name).unwrap_or_default());
-        if include.split(',').any(|item| item.trim_start().starts_with('$') && item.contains('(')) {
-            return Err(ApiError::unsupported("Outside a search, a join in `include_fields`"));
-        }
-        Ok(Projection::new(include, exclude))
+    /// `include_fields` and `exclude_fields`.
+    pub fn field_lists(&self) -> [&str; 2] {
+        ["include_fields", "exclude_fields"].map(|name| self.get(name).unwrap_or_default())
+    }
+
+    /// What is shown of something that has no joins.
+    pub fn projection(&self) -> Projection {
+        let [include, exclude] = self.field_lists();
+        Projection::new(include, exclude)
     }
 }
 

@@ -4,6 +4,7 @@
 //! sum     = product { ("+" | "-") product }
 //! product = unary { ("*" | "/") unary }
 //! unary   = "-" unary | number | field | "_text_match" | function "(" sum { "," sum } ")" | "(" sum ")"
+//! field   = name | "`" any name "`"
 //! ```
 
 use super::error::QueryError;
@@ -133,6 +134,12 @@ impl Parser<'_> {
             let inner = self.sum()?;
             return self.expect(')').map(|()| inner);
         }
+        if self.eat('`') {
+            let (name, after) =
+                self.rest.split_once('`').ok_or_else(|| self.error("this backtick is never closed"))?;
+            self.rest = after;
+            return self.field(name);
+        }
         let end_from = |start: usize| {
             let end = self.rest[start..].find(|c: char| !c.is_alphanumeric() && !"_.".contains(c));
             end.map_or(self.rest.len(), |end| start + end)
@@ -153,19 +160,23 @@ impl Parser<'_> {
         if self.eat('(') {
             return self.call(name);
         }
-        Ok(match (finite(name), name) {
-            (Some(number), _) => Formula::Number(number),
-            (_, "_text_match") => Formula::Score,
-            _ => match self.names.field("sort_by", name)? {
-                Some(field)
-                    if field.sort && (field.kind.scalar.is_number() || field.kind.scalar == Scalar::Bool) =>
-                {
-                    Formula::Field(field.id, field.kind.scalar)
-                }
-                Some(_) => return Err(QueryError::field("sort_by", name, "is not a sortable number")),
-                None => Formula::Number(f64::NAN),
-            },
-        })
+        match (finite(name), name) {
+            (Some(number), _) => Ok(Formula::Number(number)),
+            (_, "_text_match") => Ok(Formula::Score),
+            _ => self.field(name),
+        }
+    }
+
+    fn field(&self, name: &str) -> Result<Formula, QueryError> {
+        match self.names.field("sort_by", name)? {
+            Some(field)
+                if field.sort && (field.kind.scalar.is_number() || field.kind.scalar == Scalar::Bool) =>
+            {
+                Ok(Formula::Field(field.id, field.kind.scalar))
+            }
+            Some(_) => Err(QueryError::field("sort_by", name, "is not a sortable number")),
+            None => Ok(Formula::Number(f64::NAN)),
+        }
     }
 
     fn call(&mut self, name: &str) -> Result<Formula, QueryError> {

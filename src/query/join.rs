@@ -3,9 +3,9 @@
 use std::ops::Bound::Included;
 use std::sync::Arc;
 
-use super::condition::Condition;
+use super::condition::{Condition, ValueRange};
 use super::error::QueryError;
-use super::filter::long_string;
+use super::filter::{encode_number, long_string};
 use super::lists::{call, list, option};
 use super::names::Names;
 use crate::schema::value::{self, LONG_STRING};
@@ -34,22 +34,30 @@ impl Key {
         }
     }
 
+    /// Where `field`'s column holds `key`, unless it is no value of that type. A column that keeps no
+    /// long strings has one place for them all.
+    pub fn range_in(field: &Field, key: &str) -> Option<ValueRange> {
+        let encoded: Box<[u8]> = match field.kind.scalar {
+            Scalar::String => {
+                let mut encoded = Vec::new();
+                value::append_string(key, field.keeps_long_values(), &mut encoded);
+                encoded.into()
+            }
+            scalar => encode_number(scalar, key).ok()?,
+        };
+        Some((Included(encoded.clone()), Included(encoded)))
+    }
+
     /// The documents that have one of `keys`, letter case included.
     pub fn one_of(&self, keys: impl IntoIterator<Item = Box<str>>) -> Condition {
         let Self::Field(field) = self else { return Condition::Ids(keys.into_iter().collect()) };
         let (mut ranges, mut long) = (Vec::new(), Vec::new());
         for key in keys {
-            let mut encoded = Vec::new();
-            match field.kind.scalar {
-                Scalar::String => value::append_string(&key, field.keeps_long_values(), &mut encoded),
-                Scalar::Bool => encoded.extend(value::encode_integer((&*key == "true").into())),
-                Scalar::Float => encoded.extend(key.parse().into_iter().flat_map(value::encode_float)),
-                _ => encoded.extend(key.parse().into_iter().flat_map(value::encode_integer)),
-            }
-            if encoded == LONG_STRING {
-                long.push(long_string(field, &key, false));
-            } else {
-                ranges.push((Included(encoded.as_slice().into()), Included(encoded.into())));
+            match Self::range_in(field, &key) {
+                Some((Included(encoded), _)) if *encoded == *LONG_STRING => {
+                    long.push(long_string(field, &key, false))
+                }
+                range => ranges.extend(range),
             }
         }
         Condition::or([Condition::Values(field.id, ranges)].into_iter().chain(long))
@@ -70,7 +78,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// By a reference in either direction. This side's is tried first.
+    /// By a reference in either direction. This side's is tried first, and of several the first declared.
     pub(super) fn to(collection: &str, names: Names<'_>) -> Result<Self, QueryError> {
         let failed = |problem| QueryError::Join { collection: collection.to_owned(), problem };
         let schema = names.catalog.schema(collection).ok_or_else(|| failed("there is no such collection"))?;
@@ -99,6 +107,32 @@ pub struct Join {
     pub link: Link,
     /// A test of the other collection's documents.
     pub condition: Condition,
+}
+
+impl Join {
+    /// The joins by which a document may meet `condition`, as one for each collection.
+    pub fn all_in(condition: &Condition) -> Vec<Self> {
+        let mut joins = Vec::new();
+        Self::gather(condition, &mut joins);
+        joins
+    }
+
+    fn gather(condition: &Condition, joins: &mut Vec<Self>) {
+        match condition {
+            Condition::And(parts) | Condition::Or(parts) => {
+                parts.iter().for_each(|part| Self::gather(part, joins))
+            }
+            Condition::Join(join) => {
+                match joins.iter_mut().find(|known| known.link.collection == join.link.collection) {
+                    Some(known) => {
+                        known.condition = Condition::or([known.condition.clone(), join.condition.clone()])
+                    }
+                    None => joins.push((**join).clone()),
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// How related documents are put into a hit's.
@@ -190,8 +224,7 @@ impl Selected {
                 Some(join) => join.clone(),
                 None => Join { link: Link::to(collection, names)?, condition: Condition::ALL },
             };
-            let (mut fields, mut inner_joins) = (Vec::new(), Vec::new());
-            super::search::gather_joins(&join.condition, &mut inner_joins);
+            let (mut fields, inner_joins) = (Vec::new(), Join::all_in(&join.condition));
             let mut one = Related {
                 join,
                 selected: Self::default(),

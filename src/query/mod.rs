@@ -26,5 +26,5 @@ pub use names::{Catalog, Names};
 pub use plan::{Clause, Grouping, Plan};
 pub use request::{MAX_HITS, MatchMode, Ranking, SearchRequest, TextMatchType, TextOptions};
 pub use search::Search;
-pub use sort::{Buckets, Distance, JoinedOrder, SortKey, SortSource};
+pub use sort::{Buckets, Distance, JoinedOrder, JoinedRanks, SortKey, SortSource};
 pub use text::{QueryWord, Reading, Relaxation, TextQuery, TierOptions, Tiered};

@@ -57,8 +57,7 @@ impl Search {
         }
         let names = Names { schema, catalog, is_strict: request.validate_field_names };
         let mut filter = parse_filters(request.filter_by, names, tokenizer)?.unwrap_or(Condition::ALL);
-        let mut joins = Vec::new();
-        gather_joins(&filter, &mut joins);
+        let joins = Join::all_in(&filter);
         if !request.within.is_all() {
             filter = Condition::and([filter, request.within.clone()]);
         }
@@ -160,22 +159,6 @@ impl Search {
                 .map(|_| Some(self.widening.as_ref().map_or(u8::MAX, Widening::typos)))
                 .collect(),
         }
-    }
-}
-
-pub(super) fn gather_joins(condition: &Condition, joins: &mut Vec<Join>) {
-    match condition {
-        Condition::And(parts) | Condition::Or(parts) => {
-            parts.iter().for_each(|part| gather_joins(part, joins))
-        }
-        Condition::Join(join) => match joins
-            .iter_mut()
-            .find(|known| known.link.collection == join.link.collection)
-        {
-            Some(known) => known.condition = Condition::or([known.condition.clone(), join.condition.clone()]),
-            None => joins.push((**join).clone()),
-        },
-        _ => {}
     }
 }
 

@@ -10,7 +10,7 @@ use super::condition::Condition;
 use super::error::QueryError;
 use super::filter::{geo, parse_filters};
 use super::formula::{Formula, greater};
-use super::join::Link;
+use super::join::{Link, MAX_JOIN_DEPTH};
 use super::lists::{bracketed, call, directed, finite, list, option};
 use super::names::Names;
 use crate::schema::geo::Point;
@@ -18,6 +18,7 @@ use crate::schema::{Field, FieldId, Scalar};
 use crate::text::Tokenizer;
 
 const MAX_RULES: usize = 100;
+const JOIN_USAGE: &str = "write the keys of a join inside its brackets, as `$collection(field:asc)`";
 
 /// How far a field's nearest point is from a place, in whole metres.
 #[derive(Clone, Debug)]
@@ -32,15 +33,24 @@ pub struct Distance {
     pub precision_meters: u64,
 }
 
-/// A field of the related documents.
+/// The best that any related document does on a sort key.
 #[derive(Clone, Debug)]
 pub struct JoinedOrder {
     /// Which are related.
     pub link: Link,
-    /// Their field.
-    pub field: Field,
-    /// For each key, the place from 1 of its best value among all the values. The router fills it in.
-    pub places: Arc<HashMap<Box<str>, u64>>,
+    /// What orders them. It has the direction of the key that holds this.
+    pub key: SortKey,
+    /// The router fills it in.
+    pub ranks: Arc<JoinedRanks>,
+}
+
+/// How the keys of a join rank.
+#[derive(Debug, Default)]
+pub struct JoinedRanks {
+    /// The rank of each key that leads to a value: from 1, and greater for a better one.
+    pub by_key: HashMap<Box<str>, u64>,
+    /// Each rank's value, as it stands in a hit's order. Unlike a rank, it means the same in any search.
+    pub values: Vec<SmallVec<[u8; 16]>>,
 }
 
 /// What a sort key reads.
@@ -83,6 +93,14 @@ impl SortKey {
 
     fn descending(source: SortSource) -> Self {
         Self { source, descending: true, missing_first: false }
+    }
+
+    /// What it reads in the end, through any joins.
+    pub fn final_source(&self) -> &SortSource {
+        match &self.source {
+            SortSource::Joined(joined) => joined.key.final_source(),
+            source => source,
+        }
     }
 
     /// Whether it is the text score itself.
@@ -128,11 +146,8 @@ pub(super) fn parse_sort(
     is_scored: bool,
     tokenizer: &mut Tokenizer,
 ) -> Result<(Keys, Option<Buckets>), QueryError> {
-    let mut parser = SortParser { names, tokenizer, keys: Keys::new(), buckets: None };
-    for key in list(text) {
-        parser.add(key)?;
-        QueryError::check_limit(parser.keys.len(), SortKey::MAX, "The number of keys in `sort_by`")?;
-    }
+    let mut parser = SortParser { names, tokenizer, keys: Keys::new(), buckets: None, join_depth: 0 };
+    parser.add_all(text)?;
     let SortParser { mut keys, buckets, .. } = parser;
     let is_default = keys.is_empty();
     if keys.len() < SortKey::MAX && !keys.iter().any(SortKey::is_score) {
@@ -150,6 +165,7 @@ struct SortParser<'a, 't> {
     tokenizer: &'t mut Tokenizer,
     keys: Keys,
     buckets: Option<Buckets>,
+    join_depth: usize,
 }
 
 fn sortable<'a>(names: Names<'a>, name: &str) -> Result<Option<&'a Field>, QueryError> {
@@ -162,10 +178,17 @@ fn sortable<'a>(names: Names<'a>, name: &str) -> Result<Option<&'a Field>, Query
 }
 
 impl SortParser<'_, '_> {
+    fn add_all(&mut self, keys: &str) -> Result<(), QueryError> {
+        list(keys).try_for_each(|key| {
+            self.add(key)?;
+            QueryError::check_limit(self.keys.len(), SortKey::MAX, "The number of keys in `sort_by`")
+        })
+    }
+
     fn add(&mut self, text: &str) -> Result<(), QueryError> {
         let bad = |problem| QueryError::item("sort_by", text, problem);
         if let Some((collection, keys)) = text.strip_prefix('$').and_then(call) {
-            return list(keys).take(SortKey::MAX + 1).try_for_each(|key| self.add_joined(collection, key));
+            return self.add_joined(text, collection, keys);
         }
         let (target, descending) =
             directed(text).ok_or_else(|| bad("write each key as `field:asc` or `field:desc`"))?;
@@ -187,9 +210,10 @@ impl SortParser<'_, '_> {
             "_vector_distance" | "_vector_query" => {
                 return Err(QueryError::Unsupported(format!("`{name}` in `sort_by`")));
             }
+            _ if name.starts_with('$') && name != target && !is_field(name) => return Err(bad(JOIN_USAGE)),
             _ if is_field(name)
-                || (name == target && !name.contains(['+', '-', '*', '/', '(']))
-                || option(arguments).is_some() =>
+                || (name == target && !name.contains(['+', '-', '*', '/', '(', '`']))
+                || (option(arguments).is_some() && !target.contains(['`', '$'])) =>
             {
                 let Some(field) = sortable(self.names, name)? else { return Ok(()) };
                 let mut options: Vec<_> = list(arguments).collect();
@@ -210,16 +234,23 @@ impl SortParser<'_, '_> {
         Ok(())
     }
 
-    fn add_joined(&mut self, collection: &str, key: &str) -> Result<(), QueryError> {
-        let bad = || QueryError::item("sort_by", key, "write a key of a join as `$collection(field:asc)`");
-        let (name, descending) = directed(key).ok_or_else(bad)?;
+    /// `text` is all of `$collection(keys)`.
+    fn add_joined(&mut self, text: &str, collection: &str, keys: &str) -> Result<(), QueryError> {
+        let (bad, join_depth) = (|problem| QueryError::item("sort_by", text, problem), self.join_depth + 1);
+        QueryError::check_limit(join_depth, MAX_JOIN_DEPTH, "The nesting of joins in `sort_by`")?;
+        list(keys).next().ok_or_else(|| bad(JOIN_USAGE))?;
         let link = Link::to(collection, self.names)?;
-        let Some(field) = sortable(link.names(self.names), name)?.cloned() else { return Ok(()) };
-        if field.kind.scalar == Scalar::Geopoint {
-            return Err(bad());
+        let (names, tokenizer) = (link.names(self.names), &mut *self.tokenizer);
+        let mut inner = SortParser { names, tokenizer, keys: Keys::new(), buckets: None, join_depth };
+        inner.add_all(keys)?;
+        for key in inner.keys {
+            if key.is_score() || key.computes_with_score() || matches!(key.source, SortSource::GroupSize) {
+                return Err(bad("related documents have no `_text_match` or `_group_found`"));
+            }
+            let (descending, missing_first) = (key.descending, key.missing_first);
+            let joined = JoinedOrder { link: link.clone(), key, ranks: Arc::default() };
+            self.keys.push(SortKey { source: SortSource::Joined(joined.into()), descending, missing_first });
         }
-        let source = SortSource::Joined(JoinedOrder { link, field, places: Arc::default() }.into());
-        self.keys.push(SortKey { source, descending, missing_first: false });
         Ok(())
     }
 

@@ -8,10 +8,10 @@ use super::Router;
 use super::catalog::Collection;
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
-use crate::query::{Condition, Names, parse_filters};
+use crate::query::{Condition, Join, Names, QueryError, parse_filters};
 use crate::runtime::{SidePool, pace};
 use crate::schema::Stamp;
-use crate::search::{OldestFirst, Selection};
+use crate::search::{Located, OldestFirst, Selection};
 
 /// Documents as they stood at one moment on each shard, to be read oldest first.
 #[derive(Clone)]
@@ -54,15 +54,24 @@ impl DocumentWalk {
     /// is left. It may run on another thread, so it works on `state`, which is handed back.
     pub async fn read<S: Send + 'static>(
         &mut self,
-        mut state: S,
+        state: S,
         visit: fn(&mut S, Stamp, &[u8], &[u8]) -> bool,
+    ) -> S {
+        let visit_record = move |state: &mut S, document: Located<'_>| {
+            let (stamp, id, json) = document.record();
+            visit(state, stamp, id, json)
+        };
+        self.read_located(state, visit_record).await
+    }
+
+    pub(super) async fn read_located<S: Send + 'static>(
+        &mut self,
+        mut state: S,
+        visit: impl Fn(&mut S, Located<'_>) -> bool + Send + 'static,
     ) -> S {
         let Some(mut remaining) = self.remaining.take() else { return state };
         let read = async move || {
-            while remaining
-                .next_document()
-                .is_some_and(|(stamp, id, json)| visit(&mut state, stamp, id, json))
-            {
+            while remaining.next_located().is_some_and(|document| visit(&mut state, document)) {
                 pace().await;
             }
             (state, remaining)
@@ -81,14 +90,24 @@ impl Router {
         Ok(expect_reply!(reply, Reply::Document(json) => json))
     }
 
-    /// The documents that pass `filter_by`, or all if it is blank.
+    /// The documents that pass `filter_by`, or all if it is blank; and its joins.
     pub async fn select(
         &self,
         collection: &Collection,
         filter_by: &[&str],
-    ) -> Result<Documents, RouterError> {
-        self.select_where(collection, self.filter(collection, filter_by).await?.unwrap_or(Condition::ALL))
-            .await
+    ) -> Result<(Documents, Vec<Join>), RouterError> {
+        let mut condition = self.parse_filter(collection, filter_by)?.unwrap_or(Condition::ALL);
+        let joins = Join::all_in(&condition);
+        self.resolve_joins(&mut condition).await?;
+        Ok((self.select_where(collection, condition).await?, joins))
+    }
+
+    fn parse_filter(
+        &self,
+        collection: &Collection,
+        filter_by: &[&str],
+    ) -> Result<Option<Condition>, QueryError> {
+        parse_filters(filter_by, Names::new(&collection.schema, self), &mut self.tokenizer.borrow_mut())
     }
 
     pub(super) async fn select_where(
@@ -105,8 +124,7 @@ impl Router {
         collection: &Collection,
         filter_by: &[&str],
     ) -> Result<Option<Condition>, RouterError> {
-        let mut condition =
-            parse_filters(filter_by, Names::new(&collection.schema, self), &mut self.tokenizer.borrow_mut())?;
+        let mut condition = self.parse_filter(collection, filter_by)?;
         if let Some(condition) = &mut condition {
             self.resolve_joins(condition).await?;
         }

@@ -2,8 +2,6 @@
 //!
 //! A reference's value is a *key*: a string exactly as written, or an integer in decimal.
 
-use std::ops::Bound::Included;
-
 use bytes::Bytes;
 use foldhash::HashSet;
 use futures_util::future::OptionFuture;
@@ -14,9 +12,9 @@ use super::catalog::{Collection, CollectionRef};
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
 use super::reads::Documents;
-use crate::query::Condition;
+use crate::query::{Condition, Key};
 use crate::runtime::pace;
-use crate::schema::{DocumentReader, Field, Reference, Scalar, Stamp, value};
+use crate::schema::{DocumentReader, Field, Reference, Stamp};
 
 /// A cascade looks for the referrers of about this many keys at a time.
 const CASCADE_KEYS: usize = 4096;
@@ -101,20 +99,12 @@ fn all_keys(found: &[(Box<str>, Vec<String>)]) -> Keys {
 /// Matches the documents whose `field` holds one of `keys`. Where its column keeps no long
 /// strings, a long key matches every document that has one.
 async fn holding(field: &Field, keys: &Keys) -> Condition {
-    let mut values = HashSet::<Box<[u8]>>::default();
+    let mut ranges = HashSet::default();
     for key in keys {
-        let mut encoded = Vec::new();
-        match field.kind.scalar {
-            Scalar::String => value::append_string(key, field.keeps_long_values(), &mut encoded),
-            _ => encoded.extend(key.parse().into_iter().flat_map(value::encode_integer)),
-        }
-        values.extend((!encoded.is_empty()).then(|| encoded.into()));
+        ranges.extend(Key::range_in(field, key));
         pace().await;
     }
-    Condition::Values(
-        field.id,
-        values.into_iter().map(|value| (Included(value.clone()), Included(value))).collect(),
-    )
+    Condition::Values(field.id, ranges.into_iter().collect())
 }
 
 impl Router {

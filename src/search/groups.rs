@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::facets::{FacetCounts, for_each_counted};
 use super::keys::{Entry, Keys, doc_of};
 use super::partial::{Hit, merge_hits};
+use super::values::Located;
 use crate::index::{Column, DocOrdinal, Segment};
 use crate::query::{Grouping, Plan};
 use crate::schema::Scalar;
@@ -123,30 +124,16 @@ impl<'a> Grouper<'a> {
         }
     }
 
-    fn name_of(&self, doc: DocOrdinal) -> Box<[u8]> {
-        let mut name = Vec::new();
-        for (column, (_, scalar)) in self.columns.iter().zip(&self.grouping.fields) {
-            for value in
-                column.iter().flat_map(|column| distinct(column, doc).map(|ordinal| column.value(ordinal)))
-            {
-                name.push(1);
-                name.extend_from_slice(if *scalar == Scalar::String { string_key(value) } else { value });
-            }
-            name.push(0);
-        }
-        if !self.grouping.joins_missing && name.len() == self.columns.len() {
-            name.extend(self.segment.stored().stamp(doc).0.to_be_bytes());
-        }
-        name.into()
-    }
-
     pub fn finish(mut self) -> Groups {
         let group = |open: &OpenGroup| {
             let (hits, tallies) = (
                 open.best.iter().map(|entry| self.keys.hit(entry)).collect(),
                 vec![FacetCounts::default(); self.tallies.len()],
             );
-            (self.name_of(doc_of(&open.best[0])), Group { found: open.found, hits, tallies })
+            (
+                group_name(Located { segment: self.segment, doc: doc_of(&open.best[0]) }, self.grouping),
+                Group { found: open.found, hits, tallies },
+            )
         };
         let mut groups: Vec<_> = self.groups.iter().map(group).collect();
         for (at, (column, pairs)) in self.tallies.iter_mut().enumerate() {
@@ -158,6 +145,23 @@ impl<'a> Grouper<'a> {
         }
         groups.into_iter().collect()
     }
+}
+
+/// What the documents of one group, and no others of their collection, have in common.
+pub fn group_name(Located { segment, doc }: Located<'_>, grouping: &Grouping) -> Box<[u8]> {
+    let mut name = Vec::new();
+    for &(field, scalar) in &grouping.fields {
+        let column = segment.column(field).into_iter();
+        for value in column.flat_map(|column| distinct(column, doc).map(|ordinal| column.value(ordinal))) {
+            name.push(1);
+            name.extend_from_slice(if scalar == Scalar::String { string_key(value) } else { value });
+        }
+        name.push(0);
+    }
+    if !grouping.joins_missing && name.len() == grouping.fields.len() {
+        name.extend(segment.stored().stamp(doc).0.to_be_bytes());
+    }
+    name.into()
 }
 
 /// A document's values, each once whatever its letter case.

@@ -37,7 +37,7 @@ fn directed(sort: &SortKey, number: u64) -> u64 {
     if sort.descending { number } else { !number }
 }
 
-fn missing(sort: &SortKey) -> u64 {
+pub(super) fn missing(sort: &SortKey) -> u64 {
     if sort.missing_first { u64::MAX } else { 0 }
 }
 
@@ -155,7 +155,7 @@ impl<'a> Keys<'a> {
             SortSource::Joined(joined) => each(&|_, doc| {
                 let mut best = None;
                 Located { segment, doc }.for_each_key(&joined.link.own, |key| {
-                    best = best.max(joined.places.get(key).map(|&place| directed(sort, place)))
+                    best = best.max(joined.ranks.by_key.get(key).copied())
                 });
                 best.map(|rank| directed(sort, rank))
             }),
@@ -225,30 +225,41 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// Appends to `order` what `rank` stands for on a key.
+    #[inline]
+    pub fn push_key(&self, index: usize, rank: u64, doc: DocOrdinal, order: &mut OrderKey) {
+        let Key { sort, column, .. } = &self.keys[index];
+        match (&sort.source, column, rank != missing(sort)) {
+            (SortSource::Stamp, ..) => order.push(&self.stamp(doc), sort.descending),
+            (SortSource::Field(_, scalar), Some(column), true) => {
+                let value = column.value(directed(sort, rank) as u32);
+                order.push(&[OrderKey::HAS_VALUE], false);
+                order
+                    .push(if *scalar == Scalar::String { string_key(value) } else { value }, sort.descending);
+            }
+            (SortSource::Joined(joined), _, true) => {
+                order.push(&joined.ranks.values[rank as usize - 1], false)
+            }
+            _ if matches!(sort.final_source(), SortSource::Field(..)) => {
+                order.push(&[if sort.missing_first { 0 } else { 2 }], false)
+            }
+            _ => order.push(&rank.to_be_bytes(), true),
+        }
+    }
+
+    fn stamp(&self, doc: DocOrdinal) -> [u8; 8] {
+        self.live.segment.stored().stamp(doc).0.to_be_bytes()
+    }
+
     /// The entry's hit, with a score if that is a key.
     pub fn hit(&self, entry: &Entry) -> Hit {
         let doc = doc_of(entry);
-        let stamp = self.live.segment.stored().stamp(doc).0.to_be_bytes();
         let mut hit = Hit { order: OrderKey::default(), score: 0, part: 0, segment: 0, doc };
-        for (Key { sort, column, .. }, &rank) in self.keys.iter().zip(entry) {
-            match (&sort.source, column.filter(|_| rank != missing(sort))) {
-                (SortSource::Stamp, _) => hit.order.push(&stamp, sort.descending),
-                (SortSource::Field(..), None) => {
-                    hit.order.push(&[if sort.missing_first { 0 } else { 2 }], false)
-                }
-                (SortSource::Field(_, scalar), Some(column)) => {
-                    let value = column.value(directed(sort, rank) as u32);
-                    hit.order.push(&[OrderKey::HAS_VALUE], false);
-                    hit.order.push(
-                        if *scalar == Scalar::String { string_key(value) } else { value },
-                        sort.descending,
-                    );
-                }
-                _ => hit.order.push(&rank.to_be_bytes(), true),
-            }
+        for (index, (Key { sort, .. }, &rank)) in self.keys.iter().zip(entry).enumerate() {
+            self.push_key(index, rank, doc, &mut hit.order);
             hit.score = if sort.is_score() { directed(sort, rank) } else { hit.score };
         }
-        hit.order.push(&stamp, true);
+        hit.order.push(&self.stamp(doc), true);
         hit
     }
 

@@ -21,7 +21,7 @@ mod values;
 
 pub use executor::SliceSearch;
 pub use facets::{Facet, FacetCounts, FacetStats, FacetValue, aggregate};
-pub use groups::Group;
+pub use groups::{Group, group_name};
 pub use highlight::{Highlighter, Marked, Snippet, SnippetOptions};
 pub use partial::{Hit, Partial};
 pub use scorer::clause_scores;

@@ -32,9 +32,13 @@ impl OrderKey {
         }
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// The bytes of the key at `index`, which must be a number.
     fn number_at(&self, sort: &[SortKey], index: usize) -> Range<usize> {
-        let start = sort[..index].iter().fold(0, |start, key| match key.source {
+        let start = sort[..index].iter().fold(0, |start, key| match key.final_source() {
             SortSource::Field(..) if self.0[start] != Self::HAS_VALUE => start + 1,
             SortSource::Field(_, Scalar::String) => {
                 let closing = if key.descending { u8::MAX } else { 0 };
@@ -69,7 +73,7 @@ pub struct Hit {
 impl Hit {
     /// Its place in the plan's order. A cursor is made of this.
     pub fn order(&self) -> &[u8] {
-        &self.order.0
+        self.order.bytes()
     }
 
     /// Replaces the key at `index`, which must be a number.
@@ -134,9 +138,9 @@ impl Partial {
             + self.tallies.iter().map(FacetCounts::len).sum::<usize>()
     }
 
-    /// The number of groups.
-    pub fn group_count(&self) -> u64 {
-        self.groups.len() as u64
+    /// The number of matches, or if the plan has groups of those.
+    pub fn rows_found(&self, plan: &Plan) -> u64 {
+        if plan.grouping.is_some() { self.groups.len() as u64 } else { self.found }
     }
 
     /// Adds the result over other documents.

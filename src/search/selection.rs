@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use roaring::RoaringBitmap;
 
+use super::keys::{Keys, missing};
 use super::matcher::Matcher;
+use super::partial::OrderKey;
 use super::values::Located;
 use crate::budget::{Budget, Paused, Resumable};
-use crate::index::{DocOrdinal, DocSet, Segment, Slice, Span};
-use crate::query::Condition;
+use crate::index::{DocOrdinal, DocSet, LiveSegment, SPAN_DOCS, Segment, Slice, Span};
+use crate::query::{Condition, SortKey};
 use crate::schema::Stamp;
 use crate::simd::SimdLevel;
 
 /// Some documents, and the segments that hold them. Later writes do not change it.
 #[derive(Clone, Default)]
 pub struct Selection {
-    parts: Vec<(Arc<Segment>, RoaringBitmap)>,
+    parts: Vec<(LiveSegment, RoaringBitmap)>,
 }
 
 impl Selection {
@@ -29,9 +31,36 @@ impl Selection {
 
     /// The documents, in no set order.
     pub fn documents(&self) -> impl Iterator<Item = Located<'_>> {
-        self.parts
-            .iter()
-            .flat_map(|(segment, docs)| docs.iter().map(|doc| Located { segment, doc: DocOrdinal(doc) }))
+        self.parts.iter().flat_map(|(live, docs)| {
+            docs.iter().map(|doc| Located { segment: &live.segment, doc: DocOrdinal(doc) })
+        })
+    }
+
+    /// Calls `visit` with each document that has a value for `key`, which must need no score, and with
+    /// that value as bytes, of which the lesser comes first.
+    pub fn try_for_each_value<E>(
+        &self,
+        key: &SortKey,
+        level: SimdLevel,
+        mut visit: impl FnMut(Located<'_>, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (mut span, mut entries) = (Vec::new(), Vec::new());
+        for (live, docs) in &self.parts {
+            let mut keys = Keys::new(live, std::slice::from_ref(key), 0.0, level);
+            for start in (0..live.segment.doc_count()).step_by(SPAN_DOCS as usize) {
+                span.clear();
+                span.extend(docs.range(start..start + SPAN_DOCS).map(DocOrdinal));
+                keys.entries::<u64>(&span, &[], &mut entries);
+                for (&doc, &[rank, ..]) in
+                    span.iter().zip(&entries).filter(|(_, entry)| entry[0] != missing(key))
+                {
+                    let mut order = OrderKey::default();
+                    keys.push_key(0, rank, doc, &mut order);
+                    visit(Located { segment: &live.segment, doc }, order.bytes())?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Adds the documents of another slice.
@@ -42,7 +71,7 @@ impl Selection {
     /// The documents that were first written after `after`, in the order that they were.
     pub fn oldest_first(self, after: Stamp) -> OldestFirst {
         let mut walk = OldestFirst { parts: Vec::new(), heads: BinaryHeap::new() };
-        for (segment, mut docs) in self.parts {
+        for (LiveSegment { segment, .. }, mut docs) in self.parts {
             docs.remove_range(segment.stored().count_newer_than(after)..);
             let mut docs = docs.into_iter();
             if let Some(doc) = docs.next_back().map(DocOrdinal) {
@@ -63,15 +92,19 @@ pub struct OldestFirst {
 impl OldestFirst {
     /// The next document's stamp, id and JSON.
     pub fn next_document(&mut self) -> Option<(Stamp, &[u8], &[u8])> {
+        self.next_located().map(Located::record)
+    }
+
+    /// The next document.
+    pub fn next_located(&mut self) -> Option<Located<'_>> {
         let mut head = self.heads.peek_mut()?;
-        let Reverse((stamp, part, doc)) = *head;
+        let Reverse((_, part, doc)) = *head;
         let (segment, docs) = &mut self.parts[part];
         match docs.next_back().map(DocOrdinal) {
             Some(next) => *head = Reverse((segment.stored().stamp(next), part, next)),
             None => _ = PeekMut::pop(head),
         }
-        let (id, json) = segment.stored().record(doc);
-        Some((stamp, id, json))
+        Some(Located { segment, doc })
     }
 
     /// Whether every document has been given.
@@ -113,14 +146,14 @@ impl<'a> Selector<'a> {
 impl Resumable for Selector<'_> {
     fn step(&mut self, budget: &mut Budget) -> Result<(), Paused> {
         loop {
-            while let (Some((matcher, span)), Some((segment, docs))) =
+            while let (Some((matcher, span)), Some((live, docs))) =
                 (&mut self.current, self.selection.parts.last_mut())
             {
                 budget.spend(Budget::STEP_NANOS)?;
                 matcher.select(*span, &mut self.matches);
                 *docs |=
                     RoaringBitmap::from_lsb0_bytes(span.start, bytemuck::cast_slice(self.matches.to_bits()));
-                match Span::starting_at(span.end, segment.doc_count()) {
+                match Span::starting_at(span.end, live.segment.doc_count()) {
                     Some(next) => *span = next,
                     None => self.current = None,
                 }
@@ -129,7 +162,7 @@ impl Resumable for Selector<'_> {
 
             self.current = Matcher::new(live, self.condition, self.level)
                 .zip(Span::starting_at(0, live.segment.doc_count()));
-            self.selection.parts.push((live.segment.clone(), RoaringBitmap::new()));
+            self.selection.parts.push((live.clone(), RoaringBitmap::new()));
         }
     }
 }

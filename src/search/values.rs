@@ -4,7 +4,7 @@ use crate::index::{Column, DocOrdinal, Segment};
 use crate::query::{Distance, Key};
 use crate::schema::geo::Point;
 use crate::schema::value::{LONG_STRING, Value};
-use crate::schema::{DocumentReader, FieldId, Scalar};
+use crate::schema::{DocumentReader, FieldId, Scalar, Stamp};
 
 /// A document, in the segment that holds it.
 #[derive(Clone, Copy)]
@@ -19,6 +19,12 @@ impl<'a> Located<'a> {
     /// The stored document.
     pub fn json(self) -> &'a [u8] {
         self.segment.stored().record(self.doc).1
+    }
+
+    /// Its stamp, id and JSON.
+    pub fn record(self) -> (Stamp, &'a [u8], &'a [u8]) {
+        let (id, json) = self.segment.stored().record(self.doc);
+        (self.segment.stored().stamp(self.doc), id, json)
     }
 
     /// A field's distinct values in order, encoded.

@@ -136,7 +136,7 @@ impl Describer<'_> {
             SortSource::Random(seed) => format!("_rand({seed})").into(),
             SortSource::GroupSize => "_group_found".into(),
             SortSource::Joined(joined) => {
-                format!("${}({})", joined.link.collection, joined.field.name).into()
+                json!({"join": joined.link.collection, "key": Describer(&joined.link.schema).sort_key(&joined.key)})
             }
         };
         json!({"by": source, "order": if key.descending { "desc" } else { "asc" }})

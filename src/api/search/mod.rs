@@ -18,7 +18,6 @@ use super::error::ApiError;
 use super::params::Params;
 use super::reply;
 use crate::http::{Response, ResponseBody, StatusCode};
-use crate::query::{Names, Selected};
 use crate::router::{Collection, Router, RouterError, SearchResults, ShardError};
 use crate::schema::Projection;
 
@@ -72,13 +71,11 @@ async fn run(
     asked: &SearchParams<'_>,
 ) -> Result<(SearchResults, Projection, Vec<Box<RawValue>>), RouterError> {
     let results = router.search(collection, &asked.request, &asked.marks).await?;
-    let names = Names::new(&collection.schema, router);
-    let mut selected =
-        Selected::parse(asked.include_fields, asked.exclude_fields, &results.search.joins, names)?;
+    let lists = [asked.include_fields, asked.exclude_fields];
+    let selected = router.selected(collection, lists, &results.search.joins).await?;
     let mut joined = Vec::new();
     if !selected.related.is_empty() {
-        Box::pin(router.prepare_related(&mut selected)).await?;
-        joined = Box::pin(router.with_related(&results.hits().collect::<Vec<_>>(), &selected)).await?;
+        joined = Box::pin(router.with_related(&results, &selected)).await?;
     }
     Ok((results, selected.projection, joined))
 }

@@ -1,6 +1,6 @@
 //! `/multi_search`: several searches side by side, or their union.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use futures_util::future::{join_all, try_join_all};
@@ -15,9 +15,9 @@ use crate::api::error::ApiError;
 use crate::api::params::{Params, json_body};
 use crate::api::reply::{self, JsonText};
 use crate::http::{RequestBody, Response, ResponseBody, StatusCode};
-use crate::query::{SortKey, SortSource};
+use crate::query::{Grouping, SortKey, SortSource};
 use crate::router::{Router, Row};
-use crate::schema::Scalar;
+use crate::schema::{FieldId, Scalar};
 use crate::text::Tokenizer;
 
 const DEFAULT_MAX_SEARCHES: u64 = 50;
@@ -108,9 +108,8 @@ async fn side_by_side(router: &Router, entries: &[Params<'_>]) -> Result<Vec<u8>
 fn are_comparable(a: &SortKey, b: &SortKey) -> bool {
     let widened = |scalar: &Scalar| if *scalar == Scalar::Int32 { Scalar::Int64 } else { *scalar };
     a.descending == b.descending
-        && match (&a.source, &b.source) {
+        && match (a.final_source(), b.final_source()) {
             (SortSource::Field(_, a), SortSource::Field(_, b)) => widened(a) == widened(b),
-            (SortSource::Joined(_), _) => false,
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         }
 }
@@ -139,6 +138,13 @@ fn check_agreement(pages: &[Page]) -> Result<(), ApiError> {
     Ok(())
 }
 
+/// Only searches that agree in this can repeat each other's rows: the collection, and what makes a group.
+fn kind_of_rows(page: &Page) -> (&str, Option<(Vec<FieldId>, bool)>) {
+    let fields = |grouping: &Grouping| grouping.fields.iter().map(|(field, _)| *field).collect();
+    let grouping = page.results.search.plan.grouping.as_ref();
+    (page.results.schema.name(), grouping.map(|grouping| (fields(grouping), grouping.joins_missing)))
+}
+
 async fn unite(
     router: &Router,
     common: &Params<'_>,
@@ -148,21 +154,17 @@ async fn unite(
     let (started, paging) = (Instant::now(), Paging::read(common)?);
     let pages = try_join_all(entries.iter().map(|params| find_entry(router, params, Some(paging)))).await?;
     check_agreement(&pages)?;
-    let mut by_collection: BTreeMap<&str, Vec<&Page>> = BTreeMap::new();
-    pages.iter().for_each(|page| by_collection.entry(page.results.schema.name()).or_default().push(page));
-    let (mut found, mut out_of) = (0, 0);
-    for (name, own) in by_collection {
-        out_of += own[0].results.out_of;
-        found += match removes_duplicates && own.len() > 1 && own[0].results.search.plan.grouping.is_none() {
-            true => {
-                router
-                    .count_union(
-                        &*router.collection(name)?,
-                        &own.iter().map(|page| &page.results.search).collect::<Vec<_>>(),
-                    )
-                    .await?
-            }
-            false => own.iter().map(|page| page.results.found).sum(),
+    let sizes: HashMap<_, _> =
+        pages.iter().map(|page| (page.results.schema.name(), page.results.out_of)).collect();
+    let (mut found, out_of) = (0, sizes.values().sum());
+    let mut by_kind: HashMap<_, Vec<&Page>> = HashMap::new();
+    pages.iter().for_each(|page| by_kind.entry(kind_of_rows(page)).or_default().push(page));
+    for ((name, _), own) in by_kind {
+        found += if removes_duplicates && own.len() > 1 {
+            let searches: Vec<_> = own.iter().map(|page| &page.results.search).collect();
+            router.count_union(&*router.collection(name)?, &searches).await?
+        } else {
+            own.iter().map(|page| page.results.found).sum()
         };
     }
     let union = Union { pages, paging, removes_duplicates, found, out_of, started };
@@ -190,10 +192,9 @@ impl Union {
         rows.sort_by_cached_key(|&(index, row)| self.pages[index].results.best_of(row).comparable_keys());
         let mut seen = HashSet::new();
         let is_new = move |&(index, row): &(usize, &Row)| {
-            let results = &self.pages[index].results;
+            let page = &self.pages[index];
             !self.removes_duplicates
-                || results.search.plan.grouping.is_some()
-                || seen.insert((results.schema.name(), results.best_of(row).id()))
+                || seen.insert((kind_of_rows(page), page.results.best_of(row).row_name()))
         };
         rows.into_iter().filter(is_new).skip(self.paging.offset as usize).take(self.paging.limit)
     }

@@ -4,33 +4,21 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use futures_util::future::try_join_all;
-use indexmap::IndexMap;
-use serde_json::value::{RawValue, to_raw_value};
+use smallvec::SmallVec;
 
-use super::results::FoundDocument;
-use crate::query::{
-    Condition, JoinedOrder, Key, Link, Nesting, QueryError, Related, Search, SearchRequest, Selected,
-    SortSource,
-};
+use crate::query::{Condition, Join, JoinedRanks, Key, Link, QueryError, Search, SortKey, SortSource};
 use crate::router::Router;
 use crate::router::catalog::{Collection, CollectionRef};
 use crate::router::error::RouterError;
-use crate::schema::value::string_key;
-use crate::schema::{Field, Scalar};
-use crate::search::{Selection, SnippetOptions};
+use crate::schema::Field;
+use crate::search::Selection;
 use crate::shard::ShardError;
+use crate::simd::SimdLevel;
 
 /// The most keys that one join gathers.
 const MAX_KEYS: usize = 2_000_000;
 /// The keys of more documents than this are read on a side thread.
 const MAX_INLINE_DOCUMENTS: u64 = 4096;
-/// The most related documents that come back with one hit, and the most bytes.
-const MAX_RELATED: usize = 10_000;
-const MAX_RELATED_BYTES: usize = 16 << 20;
-const RELATED_AT_ONCE: usize = 16;
-
-type Members = IndexMap<String, Box<RawValue>>;
 
 fn check_keys(count: usize) -> Result<(), QueryError> {
     if count > MAX_KEYS {
@@ -108,150 +96,55 @@ impl Router {
         let plan = Arc::make_mut(&mut search.plan);
         self.resolve_joins(&mut plan.filter).await?;
         for key in &mut plan.sort {
-            match &mut key.source {
-                SortSource::Rules(rules) => {
-                    for (condition, _) in rules {
-                        self.resolve_joins(condition).await?;
-                    }
-                }
-                SortSource::Joined(order) => {
-                    let joined =
-                        search.joins.iter().filter(|join| join.link.collection == order.link.collection);
-                    let mut condition = Condition::and(joined.map(|join| join.condition.clone()));
-                    self.resolve_joins(&mut condition).await?;
-                    let (own, descending) = (JoinedOrder::clone(order), key.descending);
-                    let read = move |matches: &Selection| places(&own, descending, matches);
-                    order.places =
-                        Arc::new(self.read_matches(&*self.linked(&order.link)?, condition, read).await?);
-                }
-                _ => {}
-            }
+            self.resolve_joins_of_key(key, &search.joins).await?;
         }
         Ok(())
     }
 
-    /// Resolves, once for all of a page's hits, the joins within the joins that `selected` shows.
-    pub async fn prepare_related(&self, selected: &mut Selected) -> Result<(), RouterError> {
-        for related in &mut selected.related {
-            self.resolve_joins(&mut related.join.condition).await?;
-            Box::pin(self.prepare_related(&mut related.selected)).await?;
+    /// Only the related documents that pass the filter's `joins` count towards a key.
+    async fn resolve_joins_of_key(&self, key: &mut SortKey, joins: &[Join]) -> Result<(), RouterError> {
+        match &mut key.source {
+            SortSource::Rules(rules) => {
+                for (condition, _) in rules {
+                    self.resolve_joins(condition).await?;
+                }
+            }
+            SortSource::Joined(order) => {
+                let joined = joins.iter().filter(|join| join.link.collection == order.link.collection);
+                let mut condition = Condition::and(joined.map(|join| join.condition.clone()));
+                Box::pin(self.resolve_joins_of_key(&mut order.key, &Join::all_in(&condition))).await?;
+                self.resolve_joins(&mut condition).await?;
+                let (by, key, level) = (order.key.clone(), order.link.other.clone(), self.simd());
+                let read = move |matches: &Selection| ranks(matches, &by, &key, level);
+                order.ranks =
+                    Arc::new(self.read_matches(&*self.linked(&order.link)?, condition, read).await?);
+            }
+            _ => {}
         }
         Ok(())
-    }
-
-    /// What `selected` shows of each of `hits`, related documents included.
-    pub async fn with_related(
-        &self,
-        hits: &[FoundDocument<'_>],
-        selected: &Selected,
-    ) -> Result<Vec<Box<RawValue>>, RouterError> {
-        let (mut shown, mut bytes) = (Vec::with_capacity(hits.len()), 0);
-        for hits in hits.chunks(RELATED_AT_ONCE) {
-            let documents =
-                try_join_all(hits.iter().map(|&hit| self.one_with_related(hit, selected))).await?;
-            bytes += documents.iter().map(|document| document.get().len()).sum::<usize>();
-            if bytes > MAX_RELATED_BYTES {
-                return Err(QueryError::TooMany {
-                    what: "The number of bytes in a page's joined documents",
-                    limit: MAX_RELATED_BYTES,
-                }
-                .into());
-            }
-            shown.extend(documents);
-        }
-        Ok(shown)
-    }
-
-    async fn one_with_related(
-        &self,
-        hit: FoundDocument<'_>,
-        selected: &Selected,
-    ) -> Result<Box<RawValue>, RouterError> {
-        let mut own = Vec::new();
-        selected.projection.append(hit.json(), &mut own);
-        let mut members: Members = serde_json::from_slice(&own).or(Err(RouterError::NoAnswer))?;
-        for related in &selected.related {
-            let link = &related.join.link;
-            let within =
-                Condition::and([link.other.one_of(hit.keys(&link.own)), related.join.condition.clone()]);
-            let sort_by = if related.sort_by.is_empty() { "_seq_id:asc" } else { &related.sort_by };
-            let limit = related.limit.unwrap_or(MAX_RELATED).min(MAX_RELATED);
-            let request = SearchRequest { within, sort_by, limit, ..SearchRequest::default() };
-            let results =
-                Box::pin(self.search(&*self.linked(link)?, &request, &SnippetOptions::default())).await?;
-            if results.found.min(related.limit.map_or(u64::MAX, |limit| limit as u64)) > MAX_RELATED as u64 {
-                let what =
-                    "The number of documents joined to one hit (give the join a `limit` in `include_fields`)";
-                return Err(QueryError::TooMany { what, limit: MAX_RELATED }.into());
-            }
-            let documents =
-                Box::pin(self.with_related(&results.hits().collect::<Vec<_>>(), &related.selected)).await?;
-            add_related(&mut members, related, documents, results.found).or(Err(RouterError::NoAnswer))?;
-        }
-        to_raw_value(&members).or(Err(RouterError::NoAnswer))
     }
 }
 
-fn add_related(
-    members: &mut Members,
-    related: &Related,
-    documents: Vec<Box<RawValue>>,
-    found: u64,
-) -> serde_json::Result<()> {
-    if let Some(key) = &related.count_as {
-        members.insert(key.clone(), to_raw_value(&found)?);
-    }
-    let is_list =
-        documents.len() > 1 || matches!(&related.join.link.own, Key::Field(field) if field.kind.array);
-    let mut add = |key: String, mut values: Vec<Box<RawValue>>| {
-        let value = if is_list || related.nesting == Nesting::NestArray {
-            Some(to_raw_value(&values)?)
-        } else {
-            values.pop()
-        };
-        members.extend(value.map(|value| (key, value)));
-        Ok(())
-    };
-    if related.nesting != Nesting::Merge {
-        return add(related.alias.clone().unwrap_or_else(|| related.join.link.collection.clone()), documents);
-    }
-    let mut columns: IndexMap<String, Vec<_>> = IndexMap::new();
-    for document in documents {
-        for (key, value) in serde_json::from_str::<Members>(document.get())? {
-            columns.entry(key).or_default().push(value);
-        }
-    }
-    match &related.alias {
-        Some(alias) => {
-            columns.into_iter().try_for_each(|(key, values)| add(format!("{alias}.{key}"), values))
-        }
-        // The hit keeps its own id.
-        None => {
-            columns.into_iter().filter(|(key, _)| key != "id").try_for_each(|(key, values)| add(key, values))
-        }
-    }
-}
-
-/// For each key among `matches`, the place of its first value in the order.
-fn places(
-    order: &JoinedOrder,
-    descending: bool,
-    matches: &Selection,
-) -> Result<HashMap<Box<str>, u64>, QueryError> {
-    let mut best: HashMap<Box<str>, &[u8]> = HashMap::default();
-    for document in matches.documents() {
-        let Some(value) = document.encoded(order.field.id).next() else { continue };
-        let value = if order.field.kind.scalar == Scalar::String { string_key(value) } else { value };
-        document.for_each_key(&order.link.other, |key| match best.get_mut(key) {
-            Some(known) => *known = if descending { value.max(known) } else { value.min(known) },
-            None => _ = best.insert(key.into(), value),
+/// Ranks each `key` among `matches` by the best value that it leads to.
+fn ranks(matches: &Selection, by: &SortKey, key: &Key, level: SimdLevel) -> Result<JoinedRanks, QueryError> {
+    let mut best: HashMap<Box<str>, SmallVec<_>> = HashMap::default();
+    matches.try_for_each_value(by, level, |document, value| {
+        document.for_each_key(key, |key| match best.get_mut(key) {
+            Some(known) if **known <= *value => {}
+            Some(known) => *known = SmallVec::from_slice(value),
+            None => _ = best.insert(key.into(), SmallVec::from_slice(value)),
         });
-        check_keys(best.len())?;
+        check_keys(best.len())
+    })?;
+    let mut worst_first: Vec<_> = best.into_iter().collect();
+    worst_first.sort_unstable_by(|(_, a), (_, b)| b.cmp(a));
+    let mut ranks = JoinedRanks::default();
+    ranks.by_key.reserve(worst_first.len());
+    for (key, value) in worst_first {
+        if ranks.values.last() != Some(&value) {
+            ranks.values.push(value);
+        }
+        ranks.by_key.insert(key, ranks.values.len() as u64);
     }
-    let mut values: Vec<_> = best.values().copied().collect();
-    values.sort_unstable();
-    Ok(best
-        .into_iter()
-        .map(|(key, value)| (key, 1 + values.partition_point(|other| *other < value) as u64))
-        .collect())
+    Ok(ranks)
 }

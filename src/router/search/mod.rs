@@ -2,6 +2,7 @@
 
 mod facets;
 mod joins;
+mod related;
 mod results;
 mod round;
 
@@ -53,8 +54,7 @@ impl Router {
         let mut round = loop {
             let mut round = self.round(collection, &search.plan, deadline).await?;
             note("search", Some(&round));
-            let found =
-                if search.plan.grouping.is_some() { round.result.group_count() } else { round.result.found };
+            let found = round.result.rows_found(&search.plan);
             let is_late = || Instant::now() >= deadline;
             round.result.is_cut_off |= search.may_widen(found) && is_late();
             if round.result.is_cut_off
@@ -101,19 +101,20 @@ impl Router {
         self.node.shard_options.compute_pool.run(move || work(&mut Tokenizer::new(level))).await
     }
 
-    /// The number of documents that any of these searches of one collection matched.
+    /// The number of documents, or of groups, that any of these searches found. They must be of one
+    /// collection, and group alike.
     pub async fn count_union(
         &self,
         collection: &Collection,
         searches: &[&Search],
     ) -> Result<u64, RouterError> {
         let filter = Condition::or(searches.iter().map(|search| search.plan.matching()));
-        let plan = Plan::counting(filter);
-        let result = self
-            .round(collection, &Arc::new(plan), Instant::now() + SearchRequest::default().time_limit)
-            .await?
-            .result;
-        Ok(result.found)
+        let grouping = searches.first().and_then(|search| search.plan.grouping.clone());
+        let plan = Arc::new(Plan { grouping, ..Plan::counting(filter) });
+        let result =
+            self.round(collection, &plan, Instant::now() + SearchRequest::default().time_limit).await?.result;
+        // A large result is dropped where it may be off the core.
+        Ok(self.compute(result.size() > MAX_INLINE_MERGE, move |_| result.rows_found(&plan)).await)
     }
 
     /// Leaves each word its cheapest variants, and of those the ones in most matches. Returns whether

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::facets::values_to_list;
 use super::round::{Round, ShardTiming};
-use crate::query::{Distance, Key, QueryError, Search, SortKey};
+use crate::query::{Distance, QueryError, Search, SortKey};
 use crate::schema::{FieldId, Schema};
-use crate::search::{Facet, FacetCounts, Hit, Located, SnippetOptions, aggregate, clause_scores};
+use crate::search::{Facet, FacetCounts, Hit, Located, SnippetOptions, aggregate, clause_scores, group_name};
 use crate::simd::SimdLevel;
 use crate::text::{Tokenizer, WordRules};
 
@@ -114,7 +114,7 @@ impl SearchResults {
             ));
         }
 
-        let found = if plan.grouping.is_some() { all.group_count() } else { all.found };
+        let found = all.rows_found(plan);
         let (mut hits, mut rows) =
             (std::mem::take(&mut all.hits), Vec::with_capacity(search.page.len().min(found as usize)));
         if plan.grouping.is_some() {
@@ -201,7 +201,7 @@ impl SearchResults {
 
 impl<'a> FoundDocument<'a> {
     #[inline]
-    fn located(self) -> Located<'a> {
+    pub(super) fn located(self) -> Located<'a> {
         self.results.round.locate(self.hit)
     }
 
@@ -214,6 +214,12 @@ impl<'a> FoundDocument<'a> {
     /// Its id.
     pub fn id(self) -> &'a [u8] {
         self.located().segment.stored().record(self.hit.doc).0
+    }
+
+    /// What names its row within the collection: its group's values, or if there are no groups its id.
+    pub fn row_name(self) -> Box<[u8]> {
+        let grouping = self.results.search.plan.grouping.as_ref();
+        grouping.map_or_else(|| self.id().into(), |grouping| group_name(self.located(), grouping))
     }
 
     /// The integer that ranked it, if the search had text.
@@ -260,11 +266,5 @@ impl<'a> FoundDocument<'a> {
     /// A field's distinct values in order, encoded.
     pub fn encoded(self, field: FieldId) -> impl Iterator<Item = &'a [u8]> {
         self.located().encoded(field)
-    }
-
-    pub(super) fn keys(self, key: &Key) -> Vec<Box<str>> {
-        let mut keys = Vec::new();
-        self.located().for_each_key(key, |key| keys.push(key.into()));
-        keys
     }
 }
