@@ -46,6 +46,9 @@ fn each_form_gives_its_counts() {
         ("facet_by=brand; facet_query=brand:ac", "<mark>Ac</mark>me:3, Bolt <mark>Ac</mark>orn:2"),
         ("facet_by=brand; facet_query=brand:acron", "Bolt <mark>Acorn</mark>:2"),
         ("facet_by=brand; facet_query=brand:acron; facet_query_num_typos=0", ""),
+        ("facet_by=brand; facet_query=brand:bot", "<mark>Bol</mark>t Acorn:2"),
+        ("facet_by=brand; facet_query=brand:accme", "<mark>Acme</mark>:3"),
+        ("facet_by=brand; facet_query=brand:bx", ""),
         ("facet_by=brand; facet_query=brand:상", "한국 <mark>상</mark>사:1"),
     ];
     for (parameters, expected) in cases {

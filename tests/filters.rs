@@ -51,6 +51,10 @@ fn each_filter_keeps_what_it_says() {
         ("id:a || id:b && p:<1", "b"),
         ("id:a || (id:b && p:<1)", "a b"),
         ("!(p:>0 || s:c) && id:*", "b c f g"),
+        ("p:[] || tints:=[ ] || id:>[]", ""),
+        ("tints:!=[] && p:[, 20,, 0]", "b d"),
+        ("s:?!", ""),
+        ("s:[++, dale]", "a"),
         ("  ", "a b c d e f g"),
     ];
     for (filter, expected) in cases {
@@ -83,6 +87,9 @@ fn a_bad_filter_is_refused_with_its_cause() {
         ("ok:yes", "neither true nor false"),
         ("s:>a", "only numbers"),
         ("s:[a,b", "`]`"),
+        ("s:[a,", "expected a value"),
+        ("s:``", "no word"),
+        ("!(s:++)", "no word"),
         ("s:`open", "never closed"),
         ("p:1) || (p:2", "closes nothing"),
         (&deep, "limit of 100"),

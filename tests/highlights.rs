@@ -20,6 +20,9 @@ fn marks_land_on_the_stored_text() {
         ("q=runn", "[Runn]ing late"),
         ("q=gross", "[Groß]e İzmir Straße"),
         ("q=keybaord", "A [keyboard]!"),
+        ("q=lantr", "[lantern] lit"),
+        ("q=harbr", "[harbo]ur, calm"),
+        ("q=seaside; num_typos=0", "[side] of the seas, by [sea]"),
         ("q=tshirt", "Blue [T-Shirt]"),
         ("q=shirt", "Blue T-[Shirt]"),
         ("q=\"red wine\"", "red cup, [red] [wine]"),
@@ -100,4 +103,46 @@ fn both_shapes_follow_the_document() {
     assert_eq!(keys("include_fields=about"), "about");
     assert_eq!(keys("include_fields=about; highlight_fields=name"), "name");
     assert_eq!(hit("enable_highlight_v1=false").get("highlights"), None);
+}
+
+#[test]
+fn a_long_text_has_marks_only_on_its_best_windows_words() {
+    let filler = "uneventful ".repeat(20);
+    let server = Server::with_texts(json!({}), &[&format!("owl bat {filler}elk bat")]);
+    let marked =
+        |extra: &str| first_hit(&server, &format!("q=owl bat elk; {extra}"))["highlight"]["t"].take();
+    assert_eq!(marked("page=1")["matched_tokens"], json!(["owl", "bat", "bat"]));
+    for extra in ["highlight_full_fields=t", "snippet_threshold=50"] {
+        assert_eq!(marked(extra)["matched_tokens"], json!(["owl", "bat", "elk", "bat"]), "{extra}");
+    }
+}
+
+#[test]
+fn the_list_puts_fields_with_more_of_the_words_first() {
+    let fields = ["title", "body", "tag"].map(|name| json!({"name": name, "type": "string"}));
+    let document =
+        json!({"title": "Moss walls", "body": format!("moss {}fern", "and ".repeat(15)), "tag": "ferns"});
+    let server = Server::holding(json!(fields), &[document]);
+    let hit = first_hit(&server, "q=moss fern; query_by=title,tag,body");
+    let order = Vec::from_iter(hit["highlights"].as_array().unwrap().iter().map(|entry| &entry["field"]));
+    assert_eq!(order, ["body", "tag", "title"]);
+}
+
+#[test]
+fn a_named_object_with_a_match_shows_every_leaf() {
+    let server = Server::start();
+    let fields = json!([{"name": "seat", "type": "object"}, {"name": "back", "type": "object"}]);
+    server.create(json!({"name": "c", "fields": fields, "enable_nested_fields": true}));
+    let document =
+        json!({"seat": {"wood": "yew", "finish": "wax", "size": {"cm": [40]}}, "back": {"wood": "elm"}});
+    server.import("c", "create", &[document]);
+    let shown =
+        |query_by: &str| first_hit(&server, &format!("q=yew; query_by={query_by}"))["highlight"].take();
+    let plain = |text: &str| json!({"snippet": text, "matched_tokens": []});
+    let wood = json!({"snippet": "[yew]", "matched_tokens": ["yew"]});
+    assert_eq!(
+        shown("seat,back"),
+        json!({"seat": {"wood": wood, "finish": plain("wax"), "size": {"cm": [plain("40")]}}})
+    );
+    assert_eq!(shown("seat.wood,seat.finish"), json!({"seat": {"wood": wood}}));
 }

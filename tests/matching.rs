@@ -61,6 +61,12 @@ fn words_are_joined_split_and_dropped() {
 }
 
 #[test]
+fn the_halves_of_a_split_word_may_be_apart() {
+    let server = texts(&["rain coat", "coat for light rain", "rain boots", "天下和气"]);
+    server.expect_ranked(&[("q=raincoat; num_typos=0", "a b"), ("q=天气; drop_tokens_threshold=0", "")]);
+}
+
+#[test]
 fn an_infix_needs_its_field_option() {
     let server = Server::with_texts(json!({"infix": true}), &["gh100037", "100 days", "x100"]);
     server.expect_ranked(&[

@@ -30,6 +30,7 @@ fn each_search_has_its_slot_and_the_query_string_wins() {
     assert_eq!(results[2]["hits"][0]["document"]["id"], "3");
     server.post("/multi_search", json!({"searches": [{"q": ["x"]}]})).refused(400, "`q`");
     server.post("/multi_search", json!({"searches": vec![json!({}); 51]})).refused(400, "50");
+    assert_eq!(server.post("/multi_search", json!({"searches": [{}]})).json(200)["results"][0]["code"], 404);
     server.post("/multi_search", json!({})).refused(400, "searches");
 }
 

@@ -131,6 +131,8 @@ fn places_are_sorted_by_distance() {
     let meters =
         server.answer("sort_by=at(48.8606, 2.3376):asc")["hits"][1]["geo_distance_meters"]["at"].as_u64();
     assert!(matches!(meters, Some(3160..=3165)), "{meters:?}");
+    let far = server.answer("sort_by=at(-41.1394, 2.3376):asc; filter_by=at:(48.8606, 2.3376, 0.01 km)");
+    assert_eq!(far["hits"][0]["geo_distance_meters"]["at"], 10_005_389, "a quarter of the way round");
     server.search(&ask("filter_by=at:(91, 0, 1 km)")).refused(400, "at");
 }
 

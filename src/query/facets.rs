@@ -11,6 +11,8 @@ use super::text::{TextQuery, read_for_field};
 use crate::schema::{Field, FieldId, Scalar};
 use crate::text::Tokenizer;
 
+/// A `facet_query` forgives a typo in a shorter word than `q` does.
+const MIN_CHARS_FOR_TYPO: usize = 3;
 const MAX_FACETS: usize = 4096;
 const MAX_RANGES: usize = 1000;
 
@@ -86,7 +88,11 @@ pub(super) fn parse_facets(
             .ok_or_else(|| bad("its field must be in `facet_by`"))?;
         let schema = facet.link.as_ref().map_or(names.schema, |link| &link.schema);
         if let Some((field, _)) = facet.field {
-            let options = TextOptions { num_typos: request.facet_query_num_typos, ..TextOptions::default() };
+            let options = TextOptions {
+                num_typos: request.facet_query_num_typos,
+                min_len_1typo: MIN_CHARS_FOR_TYPO,
+                ..TextOptions::default()
+            };
             facet.query = read_for_field(text, schema.field(field), &options, tokenizer)?.map(Arc::new);
         }
     }

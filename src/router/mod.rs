@@ -42,7 +42,7 @@ use self::placement::ShardId;
 use self::statistics_cache::StatisticsCache;
 use crate::runtime::{CoreId, Mesh, Pending, Semaphore};
 use crate::schema::DocumentReader;
-pub use crate::search::{Facet, Highlighter, Marked, SnippetOptions, TierInfo};
+pub use crate::search::{Facet, Highlighter, Marked, Snippet, SnippetOptions, TierInfo};
 use crate::shard::Shard;
 pub use crate::shard::{Outcome, PartStats, ShardError, Updated, WriteError};
 use crate::text::Tokenizer;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// The mean radius of the Earth.
-const EARTH_METERS: f64 = 6_371_010.0;
+pub const EARTH_METERS: f64 = 6_371_010.0;
 /// Stored coordinates are whole numbers of these, which are about a centimetre.
 const UNITS_PER_DEGREE: f64 = 1e7;
 

@@ -11,8 +11,11 @@ use crate::ranges::coalesce;
 use crate::schema::FieldId;
 use crate::text::{Pattern, Token, Tokenizer, WordRules, typed_end};
 
-/// A mistyped beginning marks its whole word if that is at most this much longer.
+/// A mistyped beginning marks its whole word if that, with any punctuation after it, is at most this
+/// much longer.
 const MARKED_OVERRUN_CHARS: usize = 2;
+/// A text is short if its length is under this for each word of the snippet threshold.
+const SHORT_LENGTH_PER_WORD: usize = 6;
 
 /// How marks and snippets look.
 #[derive(Clone, Debug)]
@@ -50,10 +53,38 @@ struct Match {
     word: usize,
     typos: u8,
     position: u32,
+    is_in_phrase: bool,
     /// The document's whole word.
     source: Range<usize>,
     /// Where the mark ends.
     end: usize,
+}
+
+impl Match {
+    /// Its word's bit in a set of words.
+    fn slot(&self) -> u8 {
+        (self.word % u128::BITS as usize) as u8
+    }
+}
+
+fn slots<'m>(matches: impl IntoIterator<Item = &'m Match>) -> u128 {
+    matches.into_iter().fold(0, |slots, found| slots | 1 << found.slot())
+}
+
+/// Typesense measures a text in bytes if it begins in ASCII, and otherwise in characters.
+fn is_short(text: &str, options: &SnippetOptions) -> bool {
+    let long = options.snippet_threshold.saturating_mul(SHORT_LENGTH_PER_WORD);
+    text.len() < long || (!text.starts_with(|c: char| c.is_ascii()) && text.chars().take(long).count() < long)
+}
+
+/// Where most of the query's words stand closest together in a text.
+struct Window {
+    /// The distinct words in it, and in all of the text.
+    words: u32,
+    words_anywhere: u32,
+    /// The positions of its ends.
+    first: u32,
+    last: u32,
 }
 
 /// The query's words in one text.
@@ -81,6 +112,8 @@ pub struct Highlighter<'a> {
     wanted: Vec<(usize, u8)>,
     /// For each word, the fewest typos with which the current document has it.
     least_typos: Vec<u8>,
+    /// If so, an unfinished word marks only as much as was typed, even with a typo.
+    is_for_facets: bool,
     tokenizer: &'a mut Tokenizer,
 }
 
@@ -104,7 +137,12 @@ impl<'a> Highlighter<'a> {
     pub fn new(query: &'a TextQuery, allowed: Vec<Option<u8>>, tokenizer: &'a mut Tokenizer) -> Self {
         let wanted =
             allowed.into_iter().enumerate().filter_map(|(word, typos)| Some((word, typos?))).collect();
-        Self { query, wanted, least_typos: vec![u8::MAX; query.words.len()], tokenizer }
+        Self { query, wanted, least_typos: vec![u8::MAX; query.words.len()], is_for_facets: false, tokenizer }
+    }
+
+    /// For a `facet_query`. It looks for nothing until [`Self::allow_everywhere`].
+    pub(super) fn for_facets(query: &'a TextQuery, tokenizer: &'a mut Tokenizer) -> Self {
+        Self { is_for_facets: true, ..Self::new(query, Vec::new(), tokenizer) }
     }
 
     pub(super) fn allow_everywhere(&mut self, typos: u8) {
@@ -133,8 +171,12 @@ impl<'a> Highlighter<'a> {
                 let typed = match pattern {
                     Pattern::Infix(..) if marked.matches.last().is_some_and(is_begun) => continue,
                     Pattern::Prefix(start) => Some(start.chars().count()),
-                    Pattern::Near(near) if cost % 2 == 1 => Some(near.typed_chars())
-                        .filter(|typed| token.written().chars().count() > typed + MARKED_OVERRUN_CHARS),
+                    Pattern::Near(near) if self.is_for_facets && near.is_prefix() => Some(near.typed_chars()),
+                    Pattern::Near(near) if cost % 2 == 1 => Some(near.typed_chars()).filter(|typed| {
+                        let after = text[token.source.end..].bytes().take(MARKED_OVERRUN_CHARS + 1);
+                        let punctuation = after.take_while(u8::is_ascii_punctuation).count();
+                        token.written().chars().count() + punctuation > typed + MARKED_OVERRUN_CHARS
+                    }),
                     _ => None,
                 };
                 let source = token.source.clone();
@@ -145,6 +187,7 @@ impl<'a> Highlighter<'a> {
                     word,
                     typos: cost / 2,
                     position: marked.words.len().max(1) as u32 - 1,
+                    is_in_phrase: self.query.words[word].phrase.is_some(),
                     source,
                     end,
                 });
@@ -158,9 +201,14 @@ impl<'a> Highlighter<'a> {
         marked
     }
 
-    /// Once all of the document has been scanned, drops the matches with more typos than it needs.
+    /// Once all of the document has been scanned, drops the matches with more typos than it needs, and
+    /// each half of a split word whose other half it lacks.
     pub fn settle(&self, marked: &mut Marked) {
-        marked.matches.retain(|found| found.typos == self.least_typos[found.word]);
+        let has_all = |mut words: Range<usize>| words.all(|word| self.least_typos[word] != u8::MAX);
+        marked.matches.retain(|found| {
+            found.typos == self.least_typos[found.word]
+                && self.query.words[found.word].split.clone().is_none_or(has_all)
+        });
     }
 
     /// Each mistyped word of the query that `marked` has, and what it was taken for.
@@ -215,42 +263,49 @@ impl Marked {
         });
     }
 
-    /// The number of distinct words in the best window, and that window's first and last positions.
-    fn window(&self) -> Option<(u32, u32, u32)> {
-        let words: Vec<_> =
-            self.matches.iter().map(|found| (found.position, (found.word % 128) as u8)).collect();
-        let distinct = words.iter().fold(0u128, |seen, (_, word)| seen | 1 << word).count_ones();
-        let (count, width, last) = best_window(&words, distinct)?;
+    fn window(&self) -> Option<Window> {
+        let words: Vec<_> = self.matches.iter().map(|found| (found.position, found.slot())).collect();
+        let words_anywhere = slots(&self.matches).count_ones();
+        let (count, width, last) = best_window(&words, words_anywhere)?;
         let first = words.iter().map(|(position, _)| *position).find(|position| position + width >= last)?;
-        Some((count, first, last))
+        Some(Window { words: count, words_anywhere, first, last })
     }
 
-    /// Greater for a better match.
+    /// Greater for a better match. As in Typesense, typos and completions do not count against it.
     pub fn quality(&self) -> impl Ord + use<> {
-        let typos = self.matches.iter().map(|found| found.typos).max();
-        let is_whole_word = |found: &Match| found.end == found.source.end;
-        self.window().map(|(count, first, last)| {
-            let is_exact = count as usize == self.words.len() && self.matches.iter().all(is_whole_word);
-            (count, std::cmp::Reverse((typos, last - first)), is_exact)
+        self.window().map(|Window { words, words_anywhere, first, last }| {
+            (words, words_anywhere, std::cmp::Reverse(last - first), words as usize == self.words.len())
         })
     }
 
     /// All of the text.
     pub fn whole<'t>(&self, text: &'t str, options: &SnippetOptions) -> Snippet<'t> {
-        self.cut(text, 0..text.len(), options)
+        self.cut(text, 0..text.len(), options, |_| true)
     }
 
-    /// All of a short text, or of a long one the words around the best window.
-    pub fn snippet<'t>(&self, text: &'t str, options: &SnippetOptions) -> Snippet<'t> {
-        let Some((_, first, last)) =
-            (self.words.len() > options.snippet_threshold).then(|| self.window()).flatten()
-        else {
+    /// All of a text of few words, or of another the words around the best window. Unless it
+    /// `marks_all`, a long text has marks only from that window on, on the words that it holds.
+    pub fn snippet<'t>(&self, text: &'t str, options: &SnippetOptions, marks_all: bool) -> Snippet<'t> {
+        let is_cut = self.words.len() > options.snippet_threshold;
+        let marks_all = marks_all || is_short(text, options);
+        let Some(window) = (is_cut || !marks_all).then(|| self.window()).flatten() else {
             return self.whole(text, options);
         };
-        let (first, last) = (
-            (first as usize).saturating_sub(options.affix_num_tokens),
-            (last as usize).saturating_add(options.affix_num_tokens),
-        );
+        let held =
+            slots(self.matches.iter().filter(|found| (window.first..=window.last).contains(&found.position)));
+        let is_marked = |found: &Match| {
+            marks_all
+                || found.is_in_phrase
+                || (found.position >= window.first && held >> found.slot() & 1 == 1)
+        };
+        let bytes = if is_cut { self.around(&window, text, options) } else { 0..text.len() };
+        self.cut(text, bytes, options, is_marked)
+    }
+
+    /// The bytes of a window and of the words on each side of it.
+    fn around(&self, window: &Window, text: &str, options: &SnippetOptions) -> Range<usize> {
+        let first = (window.first as usize).saturating_sub(options.affix_num_tokens);
+        let last = (window.last as usize).saturating_add(options.affix_num_tokens);
         let mut start = if first == 0 { 0 } else { self.words[first].start as usize };
         let mut end = if last.saturating_add(1) >= self.words.len() {
             text.len()
@@ -263,13 +318,20 @@ impl Marked {
                 (start, end) = (start.min(source.start), end.max(source.end));
             }
         }
-        self.cut(text, start..end, options)
+        start..end
     }
 
-    fn cut<'t>(&self, text: &'t str, bytes: Range<usize>, options: &SnippetOptions) -> Snippet<'t> {
+    fn cut<'t>(
+        &self,
+        text: &'t str,
+        bytes: Range<usize>,
+        options: &SnippetOptions,
+        is_marked: impl Fn(&Match) -> bool,
+    ) -> Snippet<'t> {
         let within =
             self.matches.iter().filter(|found| bytes.start <= found.source.start && found.end <= bytes.end);
-        let mut marks: Vec<_> = within.map(|found| found.source.start..found.end).collect();
+        let mut marks: Vec<_> =
+            within.filter(|found| is_marked(found)).map(|found| found.source.start..found.end).collect();
         let kept = coalesce(&mut marks);
         marks.truncate(kept);
         let (mut tagged, mut done) = (String::with_capacity(bytes.len() + 16 * marks.len()), bytes.start);

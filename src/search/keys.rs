@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::matcher::Matcher;
 use super::partial::{Hit, OrderKey};
-use super::values::{Located, meters, number};
+use super::values::{Located, SORTED_PER_METER, meters, number};
 use crate::index::{Column, DocOrdinal, DocSet, LiveSegment, OrdinalSet};
 use crate::query::{SortKey, SortSource};
 use crate::schema::Scalar;
@@ -196,8 +196,9 @@ impl<'a> Keys<'a> {
         let (range, wanted) = match &sort.source {
             SortSource::Distance(distance) if !sort.descending && !sort.missing_first => {
                 let farthest = (!floor).max(distance.exclude_meters).min(u32::MAX.into());
-                let [south, north] =
-                    Area::circle(distance.from, farthest as f64 + 1.0).band().map(std::ops::Bound::Included);
+                let [south, north] = Area::circle(distance.from, (farthest as f64 + 1.0) / SORTED_PER_METER)
+                    .band()
+                    .map(std::ops::Bound::Included);
                 let Some(OrdinalSet::Range(band)) = column.ordinals_in(&[(south, north)]) else {
                     return set.clear();
                 };

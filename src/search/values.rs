@@ -2,9 +2,12 @@
 
 use crate::index::{Column, DocOrdinal, Segment};
 use crate::query::{Distance, Key};
-use crate::schema::geo::Point;
+use crate::schema::geo::{EARTH_METERS, Point};
 use crate::schema::value::{LONG_STRING, Value};
 use crate::schema::{DocumentReader, FieldId, Scalar, Stamp};
+
+/// Typesense sorts and shows distances on an Earth of radius 6,369,629 m, and filters on one of 6,371 km.
+pub(super) const SORTED_PER_METER: f64 = 6_369_628.75 / EARTH_METERS;
 
 /// A document, in the segment that holds it.
 #[derive(Clone, Copy)]
@@ -65,7 +68,10 @@ pub fn key_of(scalar: Scalar, encoded: &[u8]) -> std::borrow::Cow<'_, str> {
 
 #[inline]
 pub(super) fn meters(column: &Column, doc: DocOrdinal, from: Point) -> Option<u64> {
-    column.entries(doc).map(|(ordinal, _)| from.meters_to(Point::decode(column.value(ordinal))) as u64).min()
+    column
+        .entries(doc)
+        .map(|(ordinal, _)| (from.meters_to(Point::decode(column.value(ordinal))) * SORTED_PER_METER) as u64)
+        .min()
 }
 
 /// A number or a bool as a float.

@@ -194,6 +194,11 @@ impl Near {
         })
     }
 
+    /// Whether a member may go on past what was typed.
+    pub fn is_prefix(&self) -> bool {
+        self.is_prefix
+    }
+
     /// The number of characters that were typed.
     pub fn typed_chars(&self) -> usize {
         self.places.0.len()

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::params::SearchParams;
 use crate::api::reply::JsonText;
 use crate::query::Names;
-use crate::router::{Highlighter, Marked, SearchResults, SnippetOptions};
+use crate::router::{Highlighter, Marked, SearchResults, Snippet, SnippetOptions};
 use crate::schema::{Field, FieldId, Projection};
 use crate::text::{Tokenizer, fold_case};
 
@@ -21,6 +21,8 @@ const MAX_LISTED_ELEMENTS: usize = 5;
 pub(super) struct HighlightOptions {
     /// Each with whether its whole value is wanted.
     fields: Vec<(FieldId, bool)>,
+    /// The objects that were asked for by name. One with a match is shown with all its leaves.
+    objects: Vec<String>,
     /// Whether they were named, so that they are highlighted even if the document leaves them out.
     are_named: bool,
     /// If not, the fields are read only to learn what typos were taken for.
@@ -32,8 +34,14 @@ pub(super) struct HighlightOptions {
 impl HighlightOptions {
     pub fn new(results: &SearchResults, asked: SearchParams<'_>) -> Self {
         let (are_named, has_array) = (!asked.highlight_fields.trim().is_empty(), asked.has_highlight_array);
-        let mut options =
-            Self { fields: Vec::new(), are_named, are_shown: true, has_array, marks: asked.marks };
+        let mut options = Self {
+            fields: Vec::new(),
+            objects: Vec::new(),
+            are_named,
+            are_shown: true,
+            has_array,
+            marks: asked.marks,
+        };
         let Some(text) = &results.search.text else { return options };
         let names = Names::new(&results.schema, &());
         let named = |list: &str| {
@@ -54,6 +62,13 @@ impl HighlightOptions {
                 options.fields.push((field, whole.contains(&field)));
             }
         }
+        let listed = if are_named { asked.highlight_fields } else { asked.request.text.query_by };
+        let is_object = |name: &&str| {
+            names.expand(name, Field::is_text).any(|field| field.name != *name && is_under(&field.name, name))
+        };
+        options.objects.extend(listed.split(',').map(str::trim).filter(is_object).map(str::to_owned));
+        options.objects.sort_unstable();
+        options.objects.dedup();
         if options.fields.is_empty() && results.search.relaxation().typos > 0 {
             (options.fields, options.are_shown) = (searched().map(|field| (field, false)).collect(), false);
         }
@@ -88,6 +103,11 @@ impl HighlightOptions {
     }
 }
 
+/// Whether `path` is `parent` or lies within it.
+fn is_under(path: &str, parent: &str) -> bool {
+    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 /// JSON text without a copy, unless it has escapes.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 struct Text<'j>(#[serde(borrow)] Cow<'j, str>);
@@ -103,9 +123,24 @@ struct Leaf<'j> {
 /// The parts of a document that lead to highlighted fields. A leaf is a place in a list of them.
 enum Node<'j> {
     Object(Vec<(Cow<'j, str>, Node<'j>)>),
+    /// An object that was asked for by name.
+    Named(Box<Node<'j>>),
     Array(Vec<Node<'j>>),
     Leaf(usize),
+    /// A value that is not searched, as text.
+    Plain(Cow<'j, str>),
     Other,
+}
+
+/// What stands around a node.
+#[derive(Clone, Copy, Default)]
+struct Within {
+    /// All of an array is written, matched or not, so that places stay the same.
+    array: bool,
+    /// So is all of an object that was asked for by name.
+    named: bool,
+    /// Every match is marked there, however long its text.
+    object_in_array: bool,
 }
 
 pub(super) struct HitHighlighter<'a> {
@@ -140,7 +175,7 @@ impl<'a> HitHighlighter<'a> {
         if !self.options.are_shown {
             return self.options.write_none(body);
         }
-        self.write_node(body.push_raw(",\"highlight\":"), &root, &leaves, false);
+        self.write_node(body.push_raw(",\"highlight\":"), &root, &leaves, Within::default());
         if let (true, Node::Object(members)) = (self.options.has_array, &root) {
             self.write_list(body.push_raw(",\"highlights\":"), members, &leaves);
         }
@@ -155,14 +190,13 @@ impl<'a> HitHighlighter<'a> {
                 let (length, mut nodes) = (path.len(), Vec::new());
                 for (Text(key), value) in members {
                     path.extend([if length > 0 { "." } else { "" }, &key]);
-                    let leads_on = |field: &Field| {
-                        field
-                            .name
-                            .strip_prefix(path.as_str())
-                            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-                    };
-                    if self.fields.iter().any(|(field, _)| leads_on(field)) {
-                        nodes.push((key, self.read(value.get(), path, leaves)));
+                    let objects = &self.options.objects;
+                    let is_named = objects.contains(path);
+                    if self.fields.iter().any(|(field, _)| is_under(&field.name, path))
+                        || objects.iter().any(|object| is_under(path, object))
+                    {
+                        let node = self.read(value.get(), path, leaves);
+                        nodes.push((key, if is_named { Node::Named(node.into()) } else { node }));
                     }
                     path.truncate(length);
                 }
@@ -175,11 +209,11 @@ impl<'a> HitHighlighter<'a> {
                 )
             }
             _ => {
-                let place = self.fields.iter().position(|(field, _)| field.name == *path);
-                let Some((at, Text(text))) =
-                    place.and_then(|at| Some((at, serde_json::from_str(json).ok()?)))
-                else {
-                    return Node::Other;
+                let Ok(Text(text)) = serde_json::from_str(json) else {
+                    return if json == "null" { Node::Other } else { Node::Plain(json.into()) };
+                };
+                let Some(at) = self.fields.iter().position(|(field, _)| field.name == *path) else {
+                    return Node::Plain(text);
                 };
                 let field = self.fields[at].0;
                 leaves.push(Leaf {
@@ -192,33 +226,44 @@ impl<'a> HitHighlighter<'a> {
         }
     }
 
-    /// Within an array every element is written, matched or not, so that places stay the same.
-    fn write_node(&self, body: &mut Vec<u8>, node: &Node<'_>, leaves: &[Leaf<'_>], in_array: bool) {
+    fn write_node(&self, body: &mut Vec<u8>, node: &Node<'_>, leaves: &[Leaf<'_>], within: Within) {
         match node {
             Node::Object(members) => {
                 body.push(b'{');
-                for (key, member) in members.iter().filter(|(_, member)| in_array || member.has_match(leaves))
-                {
-                    self.write_node(body.push_key(key), member, leaves, in_array);
+                let within = Within { object_in_array: within.array, ..within };
+                for (key, member) in members {
+                    if within.array || within.named || member.has_match(leaves) {
+                        self.write_node(body.push_key(key), member, leaves, within);
+                    }
                 }
                 body.push(b'}');
             }
+            Node::Named(object) => self.write_node(body, object, leaves, Within { named: true, ..within }),
             Node::Array(elements) => {
-                _ = body.push_list(elements, |body, element| self.write_node(body, element, leaves, true))
+                let within = Within { array: true, ..within };
+                body.push_list(elements, |body, element| self.write_node(body, element, leaves, within));
             }
-            Node::Leaf(at) => self.write_leaf(body.push_raw("{"), &leaves[*at]),
+            Node::Leaf(at) => self.write_leaf(body.push_raw("{"), &leaves[*at], within.object_in_array),
+            Node::Plain(text) => {
+                body.push_raw("{\"snippet\":").push_json(&self.options.marks.escaped(text));
+                body.push_raw(",\"matched_tokens\":[]}");
+            }
             Node::Other => _ = body.push_raw("null"),
         }
     }
 
-    fn write_leaf(&self, body: &mut Vec<u8>, Leaf { field, text, marked }: &Leaf<'_>) {
-        let snippet = marked.snippet(text, &self.options.marks);
+    fn snippet<'t>(&self, leaf: &'t Leaf<'_>, marks_all: bool) -> Snippet<'t> {
+        leaf.marked.snippet(&leaf.text, &self.options.marks, marks_all || self.fields[leaf.field].1)
+    }
+
+    fn write_leaf(&self, body: &mut Vec<u8>, leaf: &Leaf<'_>, marks_all: bool) {
+        let snippet = self.snippet(leaf, marks_all);
         body.push_raw("\"snippet\":")
             .push_json(&snippet.text)
             .push_raw(",\"matched_tokens\":")
             .push_json(&snippet.matched);
-        if self.fields[*field].1 {
-            body.push_raw(",\"value\":").push_json(&marked.whole(text, &self.options.marks).text);
+        if self.fields[leaf.field].1 {
+            body.push_raw(",\"value\":").push_json(&leaf.marked.whole(&leaf.text, &self.options.marks).text);
         }
         body.push(b'}');
     }
@@ -245,11 +290,10 @@ impl<'a> HitHighlighter<'a> {
         body.push_list(fields, |body, (key, is_array, best)| {
             body.push_raw("{\"field\":").push_json(key).push(b',');
             if !is_array {
-                return self.write_leaf(body, best[0].1);
+                return self.write_leaf(body, best[0].1, false);
             }
             let marks = &self.options.marks;
-            let snippets: Vec<_> =
-                best.iter().map(|(_, leaf)| leaf.marked.snippet(&leaf.text, marks)).collect();
+            let snippets: Vec<_> = best.iter().map(|(_, leaf)| self.snippet(leaf, false)).collect();
             body.push_raw("\"indices\":").push_list(&best, |body, (index, _)| _ = body.push_json(index));
             body.push_raw(",\"snippets\":")
                 .push_list(&snippets, |body, snippet| _ = body.push_json(&snippet.text));
@@ -269,9 +313,10 @@ impl Node<'_> {
     fn has_match(&self, leaves: &[Leaf<'_>]) -> bool {
         match self {
             Self::Object(members) => members.iter().any(|(_, member)| member.has_match(leaves)),
+            Self::Named(object) => object.has_match(leaves),
             Self::Array(elements) => elements.iter().any(|element| element.has_match(leaves)),
             Self::Leaf(at) => !leaves[*at].marked.is_empty(),
-            Self::Other => false,
+            Self::Plain(_) | Self::Other => false,
         }
     }
 }

@@ -80,8 +80,8 @@ fn failure(error: ApiError) -> Vec<u8> {
 }
 
 async fn find_entry(router: &Router, params: &Params<'_>, paging: Option<Paging>) -> Result<Page, ApiError> {
-    let name =
-        params.get("collection").ok_or_else(|| ApiError::bad_request("Each search needs a `collection`."))?;
+    let unnamed = || ApiError::new(StatusCode::NOT_FOUND, "Each search needs a `collection`.");
+    let name = params.get("collection").ok_or_else(unnamed)?;
     find(router, &*router.collection(name)?, params, paging).await
 }
 

@@ -33,7 +33,8 @@ pub fn parse_filters(
     let mut parts = Vec::new();
     for text in filters.iter().filter(|text| !text.trim().is_empty()) {
         QueryError::check_limit(text.len(), MAX_FILTER_BYTES, "The number of bytes in `filter_by`")?;
-        let mut meaning = Meaning { tokenizer, words: 0, joins: 0, join_depth: 0, element: None };
+        let mut meaning =
+            Meaning { tokenizer, words: 0, joins: 0, join_depth: 0, negations: 0, element: None };
         parts.push(meaning.of(&Parser::parse(text)?, names)?);
     }
     Ok((!parts.is_empty()).then(|| Condition::and(parts)))
@@ -44,6 +45,8 @@ struct Meaning<'t> {
     words: usize,
     joins: usize,
     join_depth: usize,
+    /// How many stand around the current part.
+    negations: usize,
     /// Within `path.{…}`: the path, and the condition being made.
     element: Option<(String, SameElement)>,
 }
@@ -57,7 +60,12 @@ impl Meaning<'_> {
         Ok(match expression {
             Expression::And(parts) => Condition::and(all(parts)?),
             Expression::Or(parts) => Condition::or(all(parts)?),
-            Expression::Not(inner) => self.of(inner, names)?.negated(),
+            Expression::Not(inner) => {
+                self.negations += 1;
+                let condition = self.of(inner, names)?;
+                self.negations -= 1;
+                condition.negated()
+            }
             Expression::Test("id", operator, values) if !in_element => id_test(*operator, values)?,
             Expression::Test(name, operator, values) => {
                 let Some(field) = self.field(name, names)? else { return Ok(Condition::NONE) };
@@ -152,7 +160,11 @@ impl Meaning<'_> {
             Scalar::String => match self.word_tests(field, value, value.quoting == Quoting::Quotes)? {
                 parts if !parts.is_empty() => Ok(Condition::and(parts)),
                 _ if value.is_prefix && value.text.is_empty() => self.whole_value(field, value),
-                _ => Err(bad("has no word to look for; use `:=` to match a whole value")),
+                // Negated, it would match all, and a stray `name:!!!` would empty a collection.
+                _ if value.text.is_empty() || self.negations > 0 => {
+                    Err(bad("has no word to look for; use `:=` to match a whole value"))
+                }
+                _ => Ok(Condition::NONE),
             },
             _ if value.is_prefix => Err(bad("ends in `*`, which only a string may")),
             Scalar::Geopoint => Ok(Condition::Within(field.id, geo::area(value.text).map_err(bad)?.into())),
@@ -262,7 +274,9 @@ fn check_not_ordered(operator: Operator) -> Result<(), &'static str> {
 }
 
 fn id_test(operator: Operator, values: &[Literal<'_>]) -> Result<Condition, QueryError> {
-    check_not_ordered(operator).map_err(|problem| bad_value("id", values[0], problem))?;
+    if let Some(&first) = values.first() {
+        check_not_ordered(operator).map_err(|problem| bad_value("id", first, problem))?;
+    }
     Ok(Condition::or(values.iter().map(|value| match (value.text, value.is_prefix) {
         ("", true) => Condition::ALL,
         (id, true) => Condition::Ids(vec![format!("{id}*").into()]),

@@ -4,7 +4,7 @@
 //! expression = term { ("&&" | "||") term }       equal precedence, left to right
 //! term       = ["!"] ("(" expression ")" | "$" collection "(" expression ")" | path ".{" expression "}"
 //!                     | "_exists(" field ")" | "_empty(" field ")")
-//!            | field ":" [operator] (value | "[" value {"," value} "]")
+//!            | field ":" [operator] (value | "[" [value] {"," [value]} "]")
 //! ```
 
 use crate::query::error::QueryError;
@@ -174,6 +174,10 @@ impl<'a> Parser<'a> {
         let is_list = self.eat("[");
         let mut values = Vec::new();
         loop {
+            while is_list && self.eat(",") {}
+            if is_list && self.eat("]") {
+                break;
+            }
             self.values += 1;
             QueryError::check_limit(self.values, MAX_VALUES, "The number of values in `filter_by`")?;
             values.push(self.literal(is_list)?);
@@ -182,9 +186,6 @@ impl<'a> Parser<'a> {
             }
             if !self.eat(",") {
                 return Err(self.error("expected `,` or `]`"));
-            }
-            if self.eat("]") {
-                break;
             }
         }
         let test = Expression::Test(field.trim_end(), operator, values);

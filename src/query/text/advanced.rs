@@ -428,6 +428,7 @@ impl<'a> Planner<'a, '_> {
             text: bare,
             fields: variants.collect(),
             phrase: None,
+            split: None,
             item: Some(unit.start),
         });
         self.wanted.extend(scope.boost.map(|_| unit.clone()));

@@ -45,6 +45,8 @@ pub struct QueryWord {
     pub fields: SmallVec<[Variants; 2]>,
     /// The words, this among them, that must stand side by side.
     pub phrase: Option<Range<usize>>,
+    /// The words, this among them, that one typed word was split into.
+    pub split: Option<Range<usize>>,
     /// The item that it was typed in. None for a word that widening made up.
     pub item: Option<usize>,
 }

@@ -25,6 +25,8 @@ pub(super) enum Style {
     Phrase,
     /// As words, with no variants.
     Exact,
+    /// The same, for a text made by joining or splitting what was typed.
+    Respaced,
     /// As words that may have typos.
     Loose,
     /// The same, and the last word may be unfinished.
@@ -197,7 +199,8 @@ impl<'a> Reader<'a> {
         style: Style,
         item: Option<usize>,
     ) -> Result<Range<usize>, QueryError> {
-        self.words_read += if item.is_some() || style == Style::Phrase { pieces.len() } else { 0 };
+        self.words_read +=
+            if item.is_some() || matches!(style, Style::Phrase | Style::Respaced) { pieces.len() } else { 0 };
         QueryError::check_limit(self.words_read, MAX_WORDS, "The number of words in `q`")?;
         let what = "The number of words in `q` times the number of fields in `query_by`";
         QueryError::check_limit(self.words_read * self.fields.len(), MAX_FIELD_WORDS, what)?;
@@ -210,6 +213,7 @@ impl<'a> Reader<'a> {
                 text: piece.text.clone(),
                 fields: SmallVec::new(),
                 phrase: phrase.clone(),
+                split: (style == Style::Respaced).then_some(first..first + pieces.len()),
                 item,
             }));
         }
@@ -226,7 +230,7 @@ impl<'a> Reader<'a> {
         };
         self.tokenizer.tokenize(&searched.field.word_rules, text, |token| {
             let variants = match style {
-                Style::Phrase | Style::Exact => Variants {
+                Style::Phrase | Style::Exact | Style::Respaced => Variants {
                     term: Some(token.word.into()),
                     patterns: [Pattern::Word(token.word.into(), 0)].into(),
                 },

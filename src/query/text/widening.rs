@@ -278,7 +278,7 @@ fn add_infixes(reader: &mut Reader<'_>) -> SmallVec<[(When, usize); 2]> {
         };
         let fields = reader.fields.iter().map(|searched| variants(searched.infix == when)).collect();
         added.push((when, reader.query.words.len()));
-        reader.query.words.push(QueryWord { text, fields, phrase: None, item: None });
+        reader.query.words.push(QueryWord { text, fields, phrase: None, split: None, item: None });
     }
     added
 }
@@ -298,10 +298,13 @@ fn add_respaced(reader: &mut Reader<'_>) -> Vec<Cuts> {
     let mut changes: Vec<(Range<usize>, String, Style)> = Vec::new();
     let all = (items.len() > 2).then_some(0..items.len());
     for joined in all.into_iter().chain((1..items.len()).map(|second| second - 1..second + 1)) {
-        changes.push((joined.clone(), texts[joined].concat(), Style::Exact));
+        changes.push((joined.clone(), texts[joined].concat(), Style::Respaced));
     }
     for (item, text) in texts.iter().enumerate().filter(|(_, text)| text.chars().count() <= MAX_SPLIT_CHARS) {
-        let split = |(at, _)| (item..item + 1, format!("{} {}", &text[..at], &text[at..]), Style::Phrase);
+        // The halves may be apart, but for a script without spaces, whose characters mean little alone.
+        let is_run = reader.query.words[items[item].cuts[0].start].phrase.is_some();
+        let style = if is_run { Style::Phrase } else { Style::Respaced };
+        let split = |(at, _)| (item..item + 1, format!("{} {}", &text[..at], &text[at..]), style);
         changes.extend(text.char_indices().skip(1).map(split));
     }
     changes.retain(|(changed, ..)| items[changed.clone()].iter().all(|item| !item.is_quoted));

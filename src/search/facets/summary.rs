@@ -142,8 +142,7 @@ impl FacetCounts {
         let text =
             |value| if labels.is_empty() { key_of(scalar, value) } else { String::from_utf8_lossy(value) };
 
-        let mut highlighter =
-            request.query.as_deref().map(|query| Highlighter::new(query, Vec::new(), tokenizer));
+        let mut highlighter = request.query.as_deref().map(|query| Highlighter::for_facets(query, tokenizer));
         if let Some(highlighter) = &mut highlighter {
             // As in a search, typos are forgiven only while nothing is found without them.
             let matching = |typos| {

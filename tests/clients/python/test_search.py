@@ -107,8 +107,8 @@ def test_both_shapes_of_highlights(shop):
     cook = {"snippet": "<mark>coo</mark>k", "matched_tokens": ["coo"]}
     assert hit["highlight"] == {"name": name, "tags": [cook, {"snippet": "camp", "matched_tokens": []}]}
     assert hit["highlights"] == [
-        {"field": "name", **name},
         {"field": "tags", "indices": [0], "snippets": [cook["snippet"]], "matched_tokens": [["coo"]]},
+        {"field": "name", **name},
     ]
 
 
