@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
+use crate::http::{BadProxy, ServerOptions, TrustedProxies};
 use crate::router::{MAX_CORES, NodeOptions};
 use crate::runtime::default_core_count;
 use crate::simd::SimdLevel;
@@ -32,6 +33,9 @@ pub(super) struct ServeSettings {
     /// The address and port to listen on [default: 127.0.0.1:8108]
     #[arg(long, env = "SHRIKE_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
+    /// The addresses or CIDR ranges of proxies whose X-Forwarded-For is believed [default: none]
+    #[arg(long, env = "SHRIKE_TRUSTED_PROXIES", value_name = "LIST", value_delimiter = ',')]
+    trusted_proxies: Option<Vec<String>>,
     /// The number of cores [default: the allowed CPUs, within the cgroup's quota]
     #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
     cores: Option<usize>,
@@ -66,6 +70,8 @@ pub(super) enum ConfigError {
     Cores,
     #[error(transparent)]
     Simd(#[from] crate::simd::UnsupportedLevel),
+    #[error(transparent)]
+    Proxy(#[from] BadProxy),
 }
 
 /// Checked, with defaults filled in.
@@ -75,7 +81,13 @@ pub(super) struct Config {
     pub listen: SocketAddr,
     pub log_level: LevelFilter,
     pub spin: Duration,
+    pub http: ServerOptions,
     pub node: NodeOptions,
+}
+
+/// A list's entries, less the space around its commas.
+fn entries(list: &Option<Vec<String>>) -> impl Iterator<Item = &str> {
+    list.iter().flatten().map(|entry| entry.trim()).filter(|entry| !entry.is_empty())
 }
 
 impl ServeSettings {
@@ -115,6 +127,11 @@ impl ServeSettings {
                 .ok_or(ConfigError::Listen(listen))?,
             log_level: log_level.parse().or(Err(ConfigError::LogLevel(log_level)))?,
             spin: Duration::from_micros(self.spin_us.or(file.spin_us).unwrap_or(DEFAULT_SPIN_MICROS)),
+            http: ServerOptions {
+                trusted_proxies: TrustedProxies::new(entries(
+                    &self.trusted_proxies.or(file.trusted_proxies),
+                ))?,
+            },
             node: NodeOptions {
                 cores,
                 simd: self.simd.or(file.simd).map_or(Ok(SimdLevel::best()), |name| name.parse())?,

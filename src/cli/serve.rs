@@ -16,7 +16,7 @@ use signal_hook::iterator::Signals;
 use super::config::{Config, ServeSettings};
 use crate::access::ApiKey;
 use crate::api::Api;
-use crate::http::Server;
+use crate::http::{Server, ServerOptions};
 use crate::router::{CoreSeed, open_node};
 use crate::runtime::{
     CoreId, CoreOptions, Cores, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
@@ -47,6 +47,7 @@ struct Core {
     seed: CoreSeed,
     listener: TcpListener,
     key: ApiKey,
+    http: ServerOptions,
     max_connections: usize,
     orders: Orders,
     events: mpsc::Sender<Event>,
@@ -59,6 +60,7 @@ impl Core {
         let server = Server::start(
             Listener::new(self.listener),
             Api::new(router.clone(), self.key),
+            self.http,
             self.max_connections,
         );
         recovery.await;
@@ -79,7 +81,7 @@ impl Core {
 /// Returns only if the server cannot start.
 pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error>> {
     let started = Instant::now();
-    let Config { data_dir, api_key, listen, log_level, spin, node } = settings.resolve()?;
+    let Config { data_dir, api_key, listen, log_level, spin, http, node } = settings.resolve()?;
     let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
     tracing_subscriber::fmt()
         .with_max_level(log_level)
@@ -128,6 +130,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
             seed,
             listener,
             key: key.clone(),
+            http: http.clone(),
             max_connections,
             orders: Orders { stop_serving, stop_storage },
             events: events.clone(),

@@ -1,5 +1,6 @@
 //! Bodies that stream in both directions.
 
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -26,12 +27,19 @@ pub enum BodyError {
 pub struct RequestBody {
     incoming: Incoming,
     activity: Rc<Activity>,
+    client: IpAddr,
 }
 
 impl RequestBody {
-    pub(super) fn new(incoming: Incoming, activity: Rc<Activity>) -> Self {
+    pub(super) fn new(incoming: Incoming, activity: Rc<Activity>, client: IpAddr) -> Self {
         activity.set_body_read(incoming.is_end_stream());
-        Self { incoming, activity }
+        Self { incoming, activity, client }
+    }
+
+    /// Who sent the request: the socket's peer or, if that is a trusted proxy, whom it speaks for.
+    /// An IPv4 client of an IPv6 socket has its IPv4 address.
+    pub fn client_address(&self) -> IpAddr {
+        self.client
     }
 
     /// The next piece, or none at the end.

@@ -2,12 +2,14 @@
 
 mod activity;
 mod body;
+mod proxies;
 mod server;
 mod transport;
 
 pub use body::{BodyError, RequestBody, ResponseBody};
 pub use hyper::{Method, StatusCode, header};
-pub use server::{Handler, Server};
+pub use proxies::{BadProxy, TrustedProxies};
+pub use server::{Handler, Server, ServerOptions};
 
 /// A request whose body has not been read yet.
 pub type Request = hyper::Request<RequestBody>;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::rc::Rc;
@@ -19,6 +20,7 @@ use slab::Slab;
 
 use super::activity::{Activity, InRequest};
 use super::body::RequestBody;
+use super::proxies::TrustedProxies;
 use super::transport::Transport;
 use super::{Request, Response};
 use crate::runtime::{Listener, Notify, Priority, Socket, pace, sleep, spawn, timeout};
@@ -42,9 +44,17 @@ pub trait Handler: 'static {
     fn note_connections(&self, count: usize);
 }
 
+/// How requests are served. Each core has its own copy.
+#[derive(Clone, Debug)]
+pub struct ServerOptions {
+    /// Whose word is taken for a client's address.
+    pub trusted_proxies: TrustedProxies,
+}
+
 /// One core's HTTP server.
 pub struct Server<H> {
     handler: Rc<H>,
+    options: ServerOptions,
     max_connections: usize,
     connections: RefCell<Slab<Rc<Activity>>>,
     seconds: Rc<Cell<u64>>,
@@ -55,9 +65,10 @@ pub struct Server<H> {
 
 impl<H: Handler> Server<H> {
     /// Starts serving. Past `max_connections`, new clients wait in the kernel's backlog.
-    pub fn start(listener: Listener, handler: H, max_connections: usize) -> Rc<Self> {
+    pub fn start(listener: Listener, handler: H, options: ServerOptions, max_connections: usize) -> Rc<Self> {
         let server = Rc::new(Self {
             handler: Rc::new(handler),
+            options,
             max_connections,
             connections: RefCell::default(),
             seconds: Rc::default(),
@@ -90,7 +101,7 @@ impl<H: Handler> Server<H> {
         loop {
             self.changed.until(|| self.connections.borrow().len() < self.max_connections).await;
             match listener.accept().await {
-                Ok(socket) => self.add_connection(socket),
+                Ok((socket, peer)) => self.add_connection(socket, peer),
                 Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -101,13 +112,13 @@ impl<H: Handler> Server<H> {
         }
     }
 
-    fn add_connection(self: &Rc<Self>, socket: Socket) {
+    fn add_connection(self: &Rc<Self>, socket: Socket, peer: IpAddr) {
         let (server, activity) = (self.clone(), Activity::new(self.seconds.clone()));
         let key = self.connections.borrow_mut().insert(activity.clone());
         self.handler.note_connections(self.connections.borrow().len());
         spawn(Priority::Serve, async move {
             // A panic in a streamed reply costs its connection, and nothing more.
-            AssertUnwindSafe(server.serve(socket, activity)).catch_unwind().await.ok();
+            AssertUnwindSafe(server.serve(socket, peer, activity)).catch_unwind().await.ok();
             server.connections.borrow_mut().remove(key);
             server.handler.note_connections(server.connections.borrow().len());
             server.changed.notify();
@@ -129,10 +140,12 @@ impl<H: Handler> Server<H> {
     async fn respond(
         &self,
         request: hyper::Request<Incoming>,
+        peer: IpAddr,
         activity: &Rc<Activity>,
     ) -> Result<Response, Infallible> {
         let in_request = InRequest::new(activity.clone());
-        let request = request.map(|incoming| RequestBody::new(incoming, activity.clone()));
+        let client = self.options.trusted_proxies.client(peer, request.headers());
+        let request = request.map(|incoming| RequestBody::new(incoming, activity.clone(), client));
         if activity.has_content_length.take() && request.headers().contains_key(TRANSFER_ENCODING) {
             let message = "A request may have `Content-Length` or `Transfer-Encoding`, but not both.";
             return Ok(self.handler.error(StatusCode::BAD_REQUEST, message.to_owned()));
@@ -154,11 +167,11 @@ impl<H: Handler> Server<H> {
         Ok(response)
     }
 
-    async fn serve(&self, mut socket: Socket, activity: Rc<Activity>) {
+    async fn serve(&self, mut socket: Socket, peer: IpAddr, activity: Rc<Activity>) {
         let mut refusal = None;
         let outcome = {
             let transport = Transport::new(&mut socket, &activity, &mut refusal);
-            let service = service_fn(|request| self.respond(request, &activity));
+            let service = service_fn(|request| self.respond(request, peer, &activity));
             let mut connection = pin!(
                 http1::Builder::new()
                     .half_close(true)

@@ -1,7 +1,7 @@
 //! A listening socket for each core, all on one port.
 
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::os::fd::{FromRawFd, IntoRawFd};
 
 use socket2::{Domain, Type};
@@ -58,8 +58,11 @@ impl Listener {
         Self(unsafe { glommio::net::TcpListener::from_raw_fd(socket.into_raw_fd()) })
     }
 
-    /// The next connection.
-    pub async fn accept(&self) -> io::Result<Socket> {
-        Ok(self.0.accept().await?)
+    /// The next connection, and its peer's address in canonical form.
+    pub async fn accept(&self) -> io::Result<(Socket, IpAddr)> {
+        let socket = self.0.accept().await?;
+        // A socket has no peer only if the client has reset it already.
+        let peer = socket.peer_addr().or(Err(ErrorKind::ConnectionAborted))?;
+        Ok((socket, peer.ip().to_canonical()))
     }
 }
