@@ -6,7 +6,6 @@ pub mod cli;
 
 pub mod api;
 
-pub mod access;
 pub mod http;
 pub mod router;
 pub mod shard;
@@ -14,15 +13,18 @@ pub mod shard;
 pub mod runtime;
 pub mod store;
 
+pub mod access;
+pub mod search;
+
 pub mod index;
 pub mod query;
-pub mod search;
 
 pub mod schema;
 pub mod text;
 
 pub mod budget;
 mod ranges;
+mod recent;
 pub mod simd;
 
 #[cfg(test)]

@@ -5,14 +5,20 @@ use std::path::{Path, PathBuf};
 /// Each part of `src/`, and the others that it may name.
 const ALLOWED: &[(&str, &[&str])] = &[
     ("cli", &["api", "access", "http", "router", "runtime", "store", "simd"]),
-    ("api", &["access", "http", "router", "runtime", "query", "schema", "text", "simd"]),
+    ("api", &["access", "http", "router", "runtime", "query", "schema", "text", "recent", "simd"]),
     ("http", &["runtime"]),
-    ("router", &["shard", "runtime", "store", "search", "query", "index", "schema", "text", "simd"]),
+    (
+        "router",
+        &[
+            "shard", "runtime", "store", "search", "access", "query", "index", "schema", "text", "recent",
+            "simd",
+        ],
+    ),
     ("shard", &["runtime", "store", "search", "query", "index", "schema", "budget"]),
     ("runtime", &["budget"]),
     ("store", &["index", "schema"]),
     ("search", &["query", "index", "schema", "text", "budget", "ranges", "simd"]),
-    ("access", &[]),
+    ("access", &["query", "recent"]),
     ("query", &["schema", "text"]),
     ("index", &["schema", "text", "budget", "ranges", "simd"]),
     ("schema", &["text"]),

@@ -3,12 +3,14 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::call::Call;
 use super::error::ApiError;
-use super::params::{Params, json_body};
+use super::params::json_body;
 use super::reply;
 use crate::http::{RequestBody, Response, StatusCode};
+use crate::query::{Override, Synonym};
 use crate::router::{ChangeProgress, Collection, Router, RouterError, ShardError};
-use crate::schema::SchemaChange;
+use crate::schema::{CollectionDefinition, SchemaChange};
 
 /// The body of a clone. All else comes from the source.
 #[derive(Deserialize)]
@@ -19,17 +21,19 @@ struct CloneBody {
     fields: Vec<Value>,
 }
 
-pub(super) async fn create(
-    router: &Router,
-    params: &Params<'_>,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
+pub(super) async fn create(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
+    let (router, params) = (call.router, &call.params);
     let copy_documents = params.flag("copy_documents");
     let collection = match params.get("src_name") {
         None if copy_documents => return Err(ApiError::bad_request("`copy_documents` needs `src_name`.")),
-        None => router.create_collection(json_body(body).await?).await?,
+        None => {
+            let definition: CollectionDefinition = json_body(body).await?;
+            definition.referred().chain([definition.name.as_str()]).try_for_each(|name| call.permit(name))?;
+            router.create_collection(definition).await?
+        }
         Some(source) => {
             let CloneBody { name, metadata, fields } = json_body(body).await?;
+            call.permit(source).and(call.permit(&name))?;
             if !fields.is_empty() {
                 return Err(ApiError::bad_request(
                     "A clone has the fields of `src_name`. Change them afterwards.",
@@ -39,40 +43,48 @@ pub(super) async fn create(
         }
     };
     let count = if copy_documents { router.count(&collection).await.ok() } else { Some(0) };
-    Ok(reply::json(StatusCode::CREATED, &description(&collection, count)))
+    Ok(reply::json(StatusCode::CREATED, &description(router, &collection, count)))
 }
 
-pub(super) async fn alter(
-    router: &Router,
-    collection: &Collection,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
+pub(super) async fn alter(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
+    let collection = call.collection()?;
     let asked: Map<String, Value> = json_body(body).await?;
-    router.alter_collection(collection, SchemaChange::new(&asked)?).await?;
+    let change = SchemaChange::new(&asked)?;
+    change.referred().try_for_each(|name| call.permit(name))?;
+    call.router.alter_collection(&collection, change).await?;
     Ok(reply::json(StatusCode::OK, &asked))
 }
 
 /// A document is checked and indexed in one pass, so the two counts are equal.
-pub(super) async fn changes(router: &Router) -> Result<Response, ApiError> {
+pub(super) async fn changes(call: &Call<'_>) -> Result<Response, ApiError> {
     let describe = |ChangeProgress { schema, documents }| json!({ "collection": schema.name(), "validated_docs": documents, "altered_docs": documents });
-    Ok(reply::json(StatusCode::OK, &Vec::from_iter(router.schema_changes().await?.into_iter().map(describe))))
+    let covered = call
+        .router
+        .schema_changes()
+        .await?
+        .into_iter()
+        .filter(|change| call.scope().covers(change.schema.name()));
+    Ok(reply::ok(&Vec::from_iter(covered.map(describe))))
 }
 
-pub(super) async fn describe(router: &Router, collection: &Collection) -> Result<Response, ApiError> {
-    Ok(reply::json(StatusCode::OK, &description(collection, Some(router.count(collection).await?))))
+pub(super) async fn describe(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (router, collection) = (call.router, &call.collection()?);
+    Ok(reply::json(StatusCode::OK, &description(router, collection, Some(router.count(collection).await?))))
 }
 
-pub(super) async fn list(router: &Router, params: &Params<'_>) -> Result<Response, ApiError> {
-    let offset = params.number("offset")?.unwrap_or(0) as usize;
-    let limit = params.number("limit")?.filter(|&limit| limit > 0).map_or(usize::MAX, |limit| limit as usize);
+pub(super) async fn list(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (router, params) = (call.router, &call.params);
+    let (offset, limit) = params.window()?;
     let projection = params.projection();
     let mut descriptions = Vec::new();
-    for collection in router.collections().into_iter().skip(offset).take(limit) {
+    let covered =
+        router.collections().into_iter().filter(|collection| call.scope().covers(collection.schema.name()));
+    for collection in covered.skip(offset).take(limit) {
         let count = match router.count(&collection).await {
             Err(RouterError::Shard(ShardError::Dropped)) => continue,
             count => count.ok(),
         };
-        let mut description = description(&collection, count);
+        let mut description = description(router, &collection, count);
         description
             .as_object_mut()
             .into_iter()
@@ -82,15 +94,16 @@ pub(super) async fn list(router: &Router, params: &Params<'_>) -> Result<Respons
     Ok(reply::json(StatusCode::OK, &descriptions))
 }
 
-pub(super) async fn drop(router: &Router, collection: &Collection) -> Result<Response, ApiError> {
+pub(super) async fn drop(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (router, collection) = (call.router, &call.collection()?);
     // A collection whose storage has failed cannot be counted, and can still be dropped.
     let count = router.count(collection).await.ok();
     let dropped = router.drop_collection(collection.schema.name()).await?;
-    Ok(reply::json(StatusCode::OK, &description(&dropped, count)))
+    Ok(reply::json(StatusCode::OK, &description(router, &dropped, count)))
 }
 
-fn description(collection: &Collection, documents: Option<u64>) -> Value {
-    let definition = collection.schema.definition();
+fn description(router: &Router, collection: &Collection, documents: Option<u64>) -> Value {
+    let (definition, registry) = (collection.schema.definition(), router.registry());
     let fields: Vec<_> = collection.schema.described_fields().collect();
     let mut description = json!({
         "name": definition.name,
@@ -101,8 +114,8 @@ fn description(collection: &Collection, documents: Option<u64>) -> Value {
         "enable_nested_fields": definition.enable_nested_fields,
         "token_separators": definition.token_separators,
         "symbols_to_index": definition.symbols_to_index,
-        "synonym_sets": [],
-        "curation_sets": [],
+        "synonym_sets": registry.sets_of::<Synonym>(definition),
+        "curation_sets": registry.sets_of::<Override>(definition),
     });
     if let Some(metadata) = &definition.metadata {
         description["metadata"] = json!(metadata);

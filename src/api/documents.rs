@@ -4,12 +4,13 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::iter;
 
+use super::call::Call;
 use super::error::ApiError;
 use super::export::{Shown, separated};
 use super::params::Params;
 use super::reply;
 use crate::http::{RequestBody, Response, ResponseBody, StatusCode};
-use crate::router::{Action, Collection, Router, Updated, WriteError};
+use crate::router::{Action, Updated, WriteError};
 use crate::schema::{DirtyValues, MAX_DOCUMENT_BYTES, Projection};
 
 pub(super) fn dirty_values(params: &Params<'_>) -> Result<Option<DirtyValues>, ApiError> {
@@ -39,39 +40,30 @@ pub(super) fn action(params: &Params<'_>) -> Result<Action, ApiError> {
     }
 }
 
-pub(super) async fn add(
-    router: &Router,
-    collection: &Collection,
-    params: &Params<'_>,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
-    write(router, collection, action(params)?, None, params, body)
+pub(super) async fn add(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
+    write(call, action(&call.params)?, None, body)
         .await
         .map(|json| reply::raw_json(StatusCode::CREATED, json))
 }
 
 pub(super) async fn write_by_id(
-    router: &Router,
-    collection: &Collection,
-    id: &str,
+    call: &Call<'_>,
     by_method: Action,
-    params: &Params<'_>,
     body: RequestBody,
 ) -> Result<Response, ApiError> {
-    action(params)?;
-    write(router, collection, by_method, Some(id), params, body)
+    action(&call.params)?;
+    write(call, by_method, Some(call.arguments[1]), body)
         .await
         .map(|json| reply::raw_json(StatusCode::OK, json))
 }
 
 async fn write(
-    router: &Router,
-    collection: &Collection,
+    call: &Call<'_>,
     action: Action,
     id: Option<&str>,
-    params: &Params<'_>,
     body: RequestBody,
 ) -> Result<ResponseBody, ApiError> {
+    let (router, collection, params) = (call.router, &call.collection()?, &call.params);
     let (dirty_values, json) = (dirty_values(params)?, body.collect(MAX_DOCUMENT_BYTES).await?);
     let mut batch = router.batch(collection, dirty_values);
     batch.echo_patches();
@@ -79,15 +71,11 @@ async fn write(
     Ok(ResponseBody::whole(batch.sole_outcome().await?))
 }
 
-pub(super) async fn update_matching(
-    router: &Router,
-    collection: &Collection,
-    params: &Params<'_>,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
+pub(super) async fn update_matching(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
+    let (router, collection, params) = (call.router, &call.collection()?, &call.params);
     let (dirty_values, json) = (dirty_values(params)?, body.collect(MAX_DOCUMENT_BYTES).await?);
     let Updated { count, refused, example } =
-        router.update_matching(collection, &params.filters(), json, dirty_values).await?;
+        router.update_matching(collection, &params.filters(), call.scope(), json, dirty_values).await?;
     let Some((id, error)) = example else {
         return Ok(reply::json(StatusCode::OK, &serde_json::json!({ "num_updated": count })));
     };
@@ -97,13 +85,9 @@ pub(super) async fn update_matching(
     )))
 }
 
-pub(super) async fn get(
-    router: &Router,
-    collection: &Collection,
-    id: &str,
-    params: &Params<'_>,
-) -> Result<Response, ApiError> {
-    let selected = router.selected(collection, params.field_lists(), &[]).await?;
+pub(super) async fn get(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (router, collection, id) = (call.router, &call.collection()?, call.arguments[1]);
+    let selected = router.selected(collection, call.params.field_lists(), &[], call.scope()).await?;
     let visible = if selected.related.is_empty() {
         router.get(collection, id).await?.map(|json| {
             let mut visible = Vec::new();
@@ -117,29 +101,22 @@ pub(super) async fn get(
     Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(visible)))
 }
 
-pub(super) async fn delete(
-    router: &Router,
-    collection: &Collection,
-    id: &str,
-    params: &Params<'_>,
-) -> Result<Response, ApiError> {
-    match router.delete(collection, id).await {
-        Err(error) if matches!(*error, WriteError::NotFound(_)) && params.flag("ignore_not_found") => {
+pub(super) async fn delete(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (collection, id) = (call.collection()?, call.arguments[1]);
+    match call.router.delete(&collection, id).await {
+        Err(error) if matches!(*error, WriteError::NotFound(_)) && call.params.flag("ignore_not_found") => {
             Ok(reply::json(StatusCode::OK, &serde_json::json!({ "id": id })))
         }
         deleted => Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(deleted?))),
     }
 }
 
-pub(super) async fn delete_matching(
-    router: &Router,
-    collection: &Collection,
-    params: &Params<'_>,
-) -> Result<Response, ApiError> {
+pub(super) async fn delete_matching(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (router, collection, params) = (call.router, &call.collection()?, &call.params);
     let filters = params.filters();
     let deleted = match (params.flag("truncate"), filters.is_empty()) {
         (true, true) => router.truncate(collection).await?,
-        (false, false) => router.delete_matching(collection, &filters).await?,
+        (false, false) => router.delete_matching(collection, &filters, call.scope()).await?,
         _ => {
             return Err(ApiError::bad_request(
                 "Give either `filter_by`, or `truncate=true` to delete every document.",

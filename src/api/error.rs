@@ -1,5 +1,8 @@
 //! The status that each failure gets. Clients retry any 5xx, so bad input must never have one.
 
+use std::time::Duration;
+
+use crate::access::Denied;
 use crate::http::{BodyError, StatusCode};
 use crate::query::QueryError;
 use crate::router::{RouterError, ShardError, WriteError};
@@ -9,11 +12,12 @@ use crate::schema::{DocumentError, SchemaError};
 pub(super) struct ApiError {
     pub status: StatusCode,
     pub message: String,
+    pub retry_after: Option<Duration>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, message: message.to_string() }
+        Self { status, message: message.to_string(), retry_after: None }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {
@@ -30,10 +34,17 @@ impl ApiError {
     }
 }
 
+impl From<Denied> for ApiError {
+    fn from(error: Denied) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, error)
+    }
+}
+
 impl From<QueryError> for ApiError {
     fn from(error: QueryError) -> Self {
         match error {
             QueryError::FieldNotFound { .. } => Self::new(StatusCode::NOT_FOUND, error),
+            QueryError::Uncovered(_) => Self::new(StatusCode::UNAUTHORIZED, error),
             QueryError::TooDeep { .. } => Self::over_limit(error),
             _ => Self::bad_request(error),
         }
@@ -54,15 +65,16 @@ impl From<ShardError> for ApiError {
 impl From<RouterError> for ApiError {
     fn from(error: RouterError) -> Self {
         match error {
-            RouterError::NoCollection(_) | RouterError::NoDictionary(_) => {
+            RouterError::NoCollection(_) | RouterError::NoEntry { .. } | RouterError::NoDictionary(_) => {
                 Self::new(StatusCode::NOT_FOUND, error)
             }
-            RouterError::CollectionExists(_) | RouterError::DictionaryInUse { .. } => {
-                Self::new(StatusCode::CONFLICT, error)
-            }
-            RouterError::EmptyFilter | RouterError::NoUpdateFilter | RouterError::Misfit { .. } => {
-                Self::bad_request(error)
-            }
+            RouterError::CollectionExists(_)
+            | RouterError::Taken(_)
+            | RouterError::DictionaryInUse { .. } => Self::new(StatusCode::CONFLICT, error),
+            RouterError::Refused(_)
+            | RouterError::EmptyFilter
+            | RouterError::NoUpdateFilter
+            | RouterError::Misfit { .. } => Self::bad_request(error),
             RouterError::Schema(error) => error.into(),
             RouterError::Write(error) => error.into(),
             RouterError::Query(error) => error.into(),

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::stream::{Stream, StreamExt, TryStreamExt, iter, try_unfold, unfold};
 
+use super::call::Call;
 use super::error::ApiError;
-use super::params::Params;
 use super::reply::{self, JsonText};
 use crate::http::{Response, ResponseBody, StatusCode};
 use crate::query::Selected;
-use crate::router::{Collection, DocumentWalk, Documents, Router, RouterError};
+use crate::router::{DocumentWalk, Documents, Router, RouterError};
 use crate::schema::{Projection, Stamp};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -132,32 +132,22 @@ impl Layout {
 }
 
 /// The documents that the request asks for, and what is shown of each.
-async fn select(
-    router: &Router,
-    collection: &Collection,
-    params: &Params<'_>,
-) -> Result<(Documents, Selected), ApiError> {
-    let (documents, joins) = router.select(collection, &params.filters()).await?;
-    Ok((documents, router.selected(collection, params.field_lists(), &joins).await?))
+async fn select(call: &Call<'_>) -> Result<(Documents, Selected), ApiError> {
+    let (router, collection, params) = (call.router, &call.collection()?, &call.params);
+    let (documents, joins) = router.select(collection, &params.filters(), call.scope()).await?;
+    Ok((documents, router.selected(collection, params.field_lists(), &joins, call.scope()).await?))
 }
 
-pub(super) async fn export(
-    router: &Rc<Router>,
-    collection: &Collection,
-    params: &Params<'_>,
-) -> Result<Response, ApiError> {
-    let (documents, selected) = select(router, collection, params).await?;
+pub(super) async fn export(call: &Call<'_>) -> Result<Response, ApiError> {
+    let (documents, selected) = select(call).await?;
     let layout =
         Layout { opening: String::new(), separator: b'\n', limit: u64::MAX, ending: |_| String::new() };
-    Ok(reply::lines(layout.into_body(router, documents.walk(Stamp::default()), selected).await?))
+    Ok(reply::lines(layout.into_body(call.router, documents.walk(Stamp::default()), selected).await?))
 }
 
 /// A cursor is a stamp, so it keeps its place through any writes.
-pub(super) async fn list(
-    router: &Rc<Router>,
-    collection: &Collection,
-    params: &Params<'_>,
-) -> Result<Response, ApiError> {
+pub(super) async fn list(call: &Call<'_>) -> Result<Response, ApiError> {
+    let params = &call.params;
     let bad_cursor =
         |_| ApiError::bad_request("Parameter `cursor` must be the `next_cursor` of an earlier reply.");
     let after = params
@@ -167,7 +157,7 @@ pub(super) async fn list(
         .map_err(bad_cursor)?;
     let (offset, limit) =
         (params.number("offset")?.unwrap_or(0), params.number("limit")?.unwrap_or(DEFAULT_LIST_LIMIT));
-    let (documents, selected) = select(router, collection, params).await?;
+    let (documents, selected) = select(call).await?;
     let opening = format!("{{\"found\":{},\"documents\":[", documents.count());
     let mut walk = documents.walk(Stamp(after));
     if offset > 0 {
@@ -178,5 +168,5 @@ pub(super) async fn list(
         format!("],\"next_cursor\":{}}}", serde_json::json!(last.map(|stamp| stamp.0.to_string())))
     };
     let layout = Layout { opening, separator: b',', limit, ending };
-    Ok(reply::raw_json(StatusCode::OK, layout.into_body(router, walk, selected).await?))
+    Ok(reply::raw_json(StatusCode::OK, layout.into_body(call.router, walk, selected).await?))
 }

@@ -1,11 +1,16 @@
 //! The HTTP API: Typesense's routes and shapes, and a few of our own.
 
+mod aliases;
+mod analytics;
+mod call;
 mod collections;
 mod cors;
+mod curation;
 mod documents;
 mod error;
 mod export;
 mod import;
+mod keys;
 mod params;
 mod reply;
 mod routes;
@@ -13,26 +18,52 @@ mod search;
 mod stats;
 mod stemming;
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
+use self::call::Call;
 use self::error::ApiError;
 use self::params::Params;
-use self::routes::Route;
-use crate::access::ApiKey;
-use crate::http::{Handler, Method, Request, Response, StatusCode, header};
-use crate::router::Router;
+use self::routes::Found;
+pub use self::routes::{ROUTES, Route};
+use self::search::ReplyCache;
+use crate::access::{ApiKey, Denied, Gate, Grant};
+use crate::http::header::{HeaderMap, HeaderName, RETRY_AFTER};
+use crate::http::{Handler, Method, Request, Response, StatusCode};
+use crate::router::{Operation, Router, unix_seconds};
+
+/// The name of the header, and of the parameter, that Typesense's clients send a key in.
+const KEY_NAME: &str = "x-typesense-api-key";
 
 /// One core's API.
 pub struct Api {
     router: Rc<Router>,
-    key: ApiKey,
+    gate: RefCell<Gate>,
+    cache: ReplyCache,
+}
+
+fn offered_key<'a>(headers: &'a HeaderMap, params: &'a Params<'_>) -> Option<&'a [u8]> {
+    let in_header =
+        |name: &'static str| headers.get(HeaderName::from_static(name)).map(|value| value.as_bytes());
+    let bearer = || {
+        let (scheme, token) = in_header("authorization")?.split_at_checked("Bearer ".len())?;
+        scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+    };
+    in_header(KEY_NAME)
+        .or_else(|| params.get(KEY_NAME).map(str::as_bytes))
+        .or_else(|| in_header("x-api-key"))
+        .or_else(bearer)
 }
 
 impl Api {
-    /// Serves `router`'s data to those who hold `key`.
+    /// Serves `router`'s data to those who hold `key`, or a key that was made with it.
     pub fn new(router: Rc<Router>, key: ApiKey) -> Self {
-        Self { router, key }
+        Self { router, gate: RefCell::new(Gate::new(key)), cache: ReplyCache::default() }
+    }
+
+    fn admit(&self, offered: &[u8]) -> Result<Rc<Grant>, Denied> {
+        self.gate.borrow_mut().admit(offered, &self.router.registry().keys, unix_seconds)
     }
 
     async fn answer(&self, request: Request) -> Result<Response, ApiError> {
@@ -42,53 +73,45 @@ impl Api {
             return Ok(cors::preflight(&head.headers));
         }
         let segments = routes::split_path(head.uri.path())?;
-        let route = Route::find(&head.method, &segments)?;
+        let Found { route, arguments, collection } = routes::find(&head.method, &segments)?;
         let params = Params::from_query(head.uri.query().unwrap_or_default())?;
-        if !matches!(route, Route::Health | Route::Ready) {
-            self.authorize(&head.headers, &params)?;
-            if !self.router.is_ready() {
-                return Err(ApiError::new(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "Not ready: the server is still loading its data.",
-                ));
+        let grant = match route.action {
+            None => Rc::default(),
+            Some(action) => {
+                let grant = self.admit(offered_key(&head.headers, &params).ok_or(Denied::Missing)?)?;
+                grant.permit(action, collection)?;
+                if !self.router.is_ready() {
+                    let message = "Not ready: the server is still loading its data.";
+                    return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message));
+                }
+                grant
             }
-        }
-        let response = route.run(self, params, body).await;
-        if let Some(operation) = route.timed_as() {
-            self.router.metrics().record(operation, started.elapsed());
+        };
+        let (action, headers, address) =
+            (route.action.unwrap_or_default(), &head.headers, body.client_address());
+        let call =
+            Call { api: self, router: &self.router, grant, action, arguments, params, headers, address };
+        call.throttle(&call.grant, 1).await?;
+        let response = (route.handler)(&call, body).await;
+        // An import outlasts its handler, and times itself.
+        if !matches!(route.operation, Operation::Import) {
+            self.router.metrics().record(route.operation, started.elapsed());
         }
         response
-    }
-
-    fn authorize(&self, headers: &header::HeaderMap, params: &Params<'_>) -> Result<(), ApiError> {
-        const TYPESENSE_KEY: &str = "x-typesense-api-key";
-        let in_header = |name: &'static str| {
-            headers.get(header::HeaderName::from_static(name)).map(|value| value.as_bytes())
-        };
-        let bearer = || {
-            let (scheme, token) = in_header("authorization")?.split_at_checked("Bearer ".len())?;
-            scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
-        };
-        let offered = in_header(TYPESENSE_KEY)
-            .or_else(|| params.get(TYPESENSE_KEY).map(str::as_bytes))
-            .or_else(|| in_header("x-api-key"))
-            .or_else(bearer);
-        match offered {
-            Some(offered) if self.key.accepts(offered) => Ok(()),
-            Some(_) => Err(ApiError::new(StatusCode::UNAUTHORIZED, "The API key is not valid.")),
-            None => Err(ApiError::new(
-                StatusCode::UNAUTHORIZED,
-                "An API key is needed. Send it in the `X-TYPESENSE-API-KEY` header.",
-            )),
-        }
     }
 }
 
 impl Handler for Api {
     async fn handle(self: Rc<Self>, request: Request) -> Response {
-        self.answer(request)
-            .await
-            .map_or_else(|error| self.error(error.status, error.message), cors::allow_any_origin)
+        self.answer(request).await.map(cors::allow_any_origin).unwrap_or_else(
+            |ApiError { status, message, retry_after }| {
+                let mut response = self.error(status, message);
+                response
+                    .headers_mut()
+                    .extend(retry_after.map(|wait| (RETRY_AFTER, (wait.as_secs() + 1).into())));
+                response
+            },
+        )
     }
 
     fn error(&self, status: StatusCode, message: String) -> Response {

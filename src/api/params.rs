@@ -11,12 +11,15 @@ use crate::http::RequestBody;
 use crate::schema::Projection;
 
 /// The largest body that is not a document or an import.
-const MAX_JSON_BODY_BYTES: usize = 2 << 20;
+pub(super) const MAX_JSON_BODY_BYTES: usize = 2 << 20;
 
 /// Reads a JSON body. Its content type is ignored, as clients send all sorts.
 pub(super) async fn json_body<T: DeserializeOwned>(body: RequestBody) -> Result<T, ApiError> {
-    let bytes = body.collect(MAX_JSON_BODY_BYTES).await?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    parse_json(&body.collect(MAX_JSON_BODY_BYTES).await?)
+}
+
+pub(super) fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     serde_json::from_slice(json).map_err(|error| ApiError::bad_request(format!("Bad JSON: {error}.")))
 }
 
@@ -72,6 +75,16 @@ impl<'a> Params<'a> {
         Ok(())
     }
 
+    /// Adds parameters that win over all the others.
+    pub fn put_first(&mut self, pairs: &'a [(String, String)]) {
+        self.pairs.splice(..0, pairs.iter().map(|(name, value)| (name.into(), value.into())));
+    }
+
+    /// Adds parameters that yield to all the others.
+    pub fn put_last<T: Into<Cow<'a, str>>>(&mut self, pairs: impl IntoIterator<Item = (T, T)>) {
+        self.pairs.extend(pairs.into_iter().map(|(name, value)| (name.into(), value.into())));
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.pairs.iter().map(|(name, value)| (&**name, &**value))
     }
@@ -87,6 +100,13 @@ impl<'a> Params<'a> {
 
     pub fn number(&self, name: &str) -> Result<Option<u64>, ApiError> {
         self.get(name).map(|value| whole_number(name, value)).transpose()
+    }
+
+    /// `offset` and `limit` of a listing, which by default has everything.
+    pub fn window(&self) -> Result<(usize, usize), ApiError> {
+        let limit =
+            self.number("limit")?.filter(|&limit| limit > 0).map_or(usize::MAX, |limit| limit as usize);
+        Ok((self.number("offset")?.unwrap_or(0) as usize, limit))
     }
 
     /// Every `filter_by`. One never overrides another: all must hold.
@@ -111,5 +131,12 @@ pub(super) fn whole_number(name: &str, value: &str) -> Result<u64, ApiError> {
         ApiError::bad_request(format!(
             "Parameter `{name}` must be a whole number, 0 or more; it is `{value}`."
         ))
+    })
+}
+
+pub(super) fn choice<T: Copy>(name: &str, value: &str, choices: &[(&str, T)]) -> Result<T, ApiError> {
+    choices.iter().find(|(word, _)| *word == value).map(|(_, chosen)| *chosen).ok_or_else(|| {
+        let words: Vec<_> = choices.iter().map(|(word, _)| format!("`{word}`")).collect();
+        ApiError::bad_request(format!("Parameter `{name}` must be {}; it is `{value}`.", words.join(" or ")))
     })
 }

@@ -1,9 +1,12 @@
 //! Building replies. Stored documents are spliced in as they are, so hot replies are written by hand.
 
+use bytes::Bytes;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::http::header::{CONTENT_TYPE, HeaderValue};
 use crate::http::{Response, ResponseBody, StatusCode};
+use crate::router::Router;
 
 fn with_type(status: StatusCode, content_type: &'static str, body: ResponseBody) -> Response {
     let mut response = Response::new(body);
@@ -21,6 +24,19 @@ pub(super) fn json(status: StatusCode, value: &impl Serialize) -> Response {
     let mut body = Vec::new();
     body.push_json(value);
     raw_json(status, ResponseBody::whole(body))
+}
+
+pub(super) fn ok(value: &impl Serialize) -> Response {
+    json(StatusCode::OK, value)
+}
+
+pub(super) fn ok_raw(json: impl Into<Bytes>) -> Response {
+    raw_json(StatusCode::OK, ResponseBody::whole(json))
+}
+
+/// A value that may be too long to make on a core.
+pub(super) async fn long_json(router: &Router, make: impl FnOnce() -> Value + Send + 'static) -> Response {
+    ok_raw(router.compute(true, move |_| make().to_string()).await)
 }
 
 /// JSON Lines. Clients would parse `application/json` as one value.

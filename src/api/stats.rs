@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hdrhistogram::Histogram;
 use serde_json::{Map, Value, json};
 
+use super::call::Call;
 use super::error::ApiError;
 use super::reply;
 use crate::http::{Response, StatusCode};
@@ -16,10 +17,17 @@ pub(super) fn health(is_ok: bool) -> Response {
     reply::json(status, &json!({ "ok": is_ok }))
 }
 
-pub(super) async fn stats(router: &Router) -> Result<Response, ApiError> {
+pub(super) async fn ready(router: &Router) -> Response {
+    health(router.is_ready() && router.takes_writes().await)
+}
+
+pub(super) async fn stats(call: &Call<'_>) -> Result<Response, ApiError> {
+    let router = call.router;
     let cores = router.stats().await?;
     let mut collections: BTreeMap<&str, PartStats> = BTreeMap::new();
-    for (name, part) in cores.iter().flat_map(|core| &core.parts) {
+    for (name, part) in
+        cores.iter().flat_map(|core| &core.parts).filter(|(name, _)| call.scope().covers(name))
+    {
         collections.entry(name).and_modify(|sum| *sum = sum.plus(*part)).or_insert(*part);
     }
     let uptime = router.uptime().as_secs_f64();

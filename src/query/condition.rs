@@ -56,12 +56,14 @@ pub enum Condition {
     Tiered(Box<Tiered>),
     /// Some value of the field lies in one of the ranges.
     Values(FieldId, Vec<ValueRange>),
-    /// Some value of the field, too long for its column, is this text but for letter case.
+    /// Some value of the field, too long for its column, is this text. It is read from the document.
     LongString {
         /// Where to look.
         field: Box<Field>,
-        /// With its case folded.
-        folded: String,
+        /// With its case folded, unless it is to be exact.
+        text: String,
+        /// Whether letter case and accents must agree too.
+        is_exact: bool,
         /// Whether the value need only begin so.
         is_prefix: bool,
     },

@@ -20,6 +20,12 @@ pub enum QueryError {
     Parameter { parameter: &'static str, expected: &'static str },
     #[error("Cannot join with `{collection}`: {problem}.")]
     Join { collection: String, problem: &'static str },
+    #[error("The API key hides the field `{field}`, so `{parameter}` cannot name it.")]
+    Hidden { parameter: &'static str, field: String },
+    #[error("The API key's own filter cannot be used here. {0}")]
+    KeyFilter(Box<QueryError>),
+    #[error("The API key does not cover the collection `{0}`.")]
+    Uncovered(String),
     #[error("{what} is over the limit of {limit}.")]
     TooMany { what: &'static str, limit: usize },
     #[error(

@@ -63,7 +63,7 @@ impl Formula {
         }
     }
 
-    fn count(&self, counts: fn(&Self) -> bool) -> usize {
+    fn count(&self, counts: &impl Fn(&Self) -> bool) -> usize {
         usize::from(counts(self))
             + match self {
                 Self::Unary(_, inner) => inner.count(counts),
@@ -74,11 +74,15 @@ impl Formula {
 
     /// Whether it reads the text score.
     pub fn reads_score(&self) -> bool {
-        self.count(|part| matches!(part, Self::Score)) > 0
+        self.count(&|part| matches!(part, Self::Score)) > 0
+    }
+
+    pub(super) fn reads_field(&self, is_wanted: &impl Fn(FieldId) -> bool) -> bool {
+        self.count(&|part| matches!(part, Self::Field(field, _) if is_wanted(*field))) > 0
     }
 
     pub(super) fn weight(&self) -> usize {
-        2 * self.count(|_| true)
+        2 * self.count(&|_| true)
     }
 }
 

@@ -7,9 +7,11 @@ use super::condition::{Condition, ValueRange};
 use super::error::QueryError;
 use super::filter::{encode_number, long_string};
 use super::lists::{call, list, option};
-use super::names::Names;
+use super::names::{Names, Reach};
+use super::sort::parse_sort;
 use crate::schema::value::{self, LONG_STRING};
 use crate::schema::{Field, Projection, Scalar, Schema};
+use crate::text::Tokenizer;
 
 /// How deep joins may nest.
 pub(super) const MAX_JOIN_DEPTH: usize = 4;
@@ -55,7 +57,7 @@ impl Key {
         for key in keys {
             match Self::range_in(field, &key) {
                 Some((Included(encoded), _)) if *encoded == *LONG_STRING => {
-                    long.push(long_string(field, &key, false))
+                    long.push(long_string(field, &key, false, true))
                 }
                 range => ranges.extend(range),
             }
@@ -75,28 +77,59 @@ pub struct Link {
     pub own: Key,
     /// The key on that side.
     pub other: Key,
+    /// What the caller's key asks of the documents on that side.
+    pub visible: Condition,
+    /// What it shows of them.
+    pub shown: Projection,
+    reach: Reach,
 }
 
 impl Link {
     /// By a reference in either direction. This side's is tried first, and of several the first declared.
     pub(super) fn to(collection: &str, names: Names<'_>) -> Result<Self, QueryError> {
         let failed = |problem| QueryError::Join { collection: collection.to_owned(), problem };
+        if !names.scope.covers(collection) {
+            return Err(QueryError::Uncovered(collection.to_owned()));
+        }
         let schema = names.catalog.schema(collection).ok_or_else(|| failed("there is no such collection"))?;
-        let keys = |from: &Schema, to: &Schema| {
-            let (field, reference) = from.fields().iter().find_map(|field| {
-                Some((field, field.reference.as_ref().filter(|reference| reference.collection == to.name())?))
+        let there = Names { schema: &schema, reach: Reach::Own, ..names };
+        let keys = |from: Names<'_>, to: Names<'_>| {
+            let (field, reference) = from.schema.fields().iter().find_map(|field| {
+                Some((
+                    field,
+                    field.reference.as_ref().filter(|reference| to.is_called(&reference.collection))?,
+                ))
             })?;
-            Some((Key::Field(field.clone().into()), Key::named(to, &reference.field)?))
+            Some((Key::Field(field.clone().into()), Key::named(to.schema, &reference.field)?))
         };
-        let (own, other) = keys(names.schema, &schema)
-            .or_else(|| keys(&schema, names.schema).map(|(other, own)| (own, other)))
+        let forward = keys(names, there);
+        let is_forward = forward.is_some();
+        let (own, other) = forward
+            .or_else(|| keys(there, names).map(|(other, own)| (own, other)))
             .ok_or_else(|| failed("neither collection has a `reference` to an indexed field of the other"))?;
-        Ok(Self { collection: collection.to_owned(), schema, own, other })
+        let (visible, shown) = (there.bound(&mut Tokenizer::default())?, there.shown());
+        let reach =
+            match (visible.is_some() || names.scope.filter_by.trim().is_empty(), is_forward, names.reach) {
+                (true, ..) | (_, false, Reach::Asked | Reach::Own) => Reach::Own,
+                (_, true, _) => Reach::Shared,
+                (_, false, Reach::Shared) => {
+                    return Err(failed(
+                        "the API key's filter cannot tell its own documents there from others'",
+                    ));
+                }
+            };
+        let visible = visible.unwrap_or(Condition::ALL);
+        Ok(Self { collection: collection.to_owned(), schema, own, other, visible, shown, reach })
+    }
+
+    /// The documents on the other side that meet `condition`, and that the caller may see.
+    pub fn among_visible(&self, condition: Condition) -> Condition {
+        Condition::and([condition, self.visible.clone()])
     }
 
     /// The names on the other side.
     pub fn names<'a>(&'a self, own: Names<'a>) -> Names<'a> {
-        Names { schema: &self.schema, ..own }
+        Names { schema: &self.schema, reach: self.reach, ..own }
     }
 }
 
@@ -178,7 +211,10 @@ impl Selected {
     /// The documents of `joins` are shown whole unless either list names their collection.
     pub fn parse(include: &str, exclude: &str, joins: &[Join], names: Names<'_>) -> Result<Self, QueryError> {
         if joins.is_empty() && !include.contains('$') && !exclude.contains('$') {
-            return Ok(Self { projection: Projection::new(include, exclude), related: Vec::new() });
+            return Ok(Self {
+                projection: Projection::new(include, exclude).within(names.shown()),
+                related: Vec::new(),
+            });
         }
         Self::parse_within(include, exclude, joins, names, 0)
     }
@@ -253,6 +289,15 @@ impl Selected {
                     }
                 }
             }
+            if !names.scope.filter_by.is_empty() && one.sort_by.contains('$') {
+                return Err(QueryError::item(
+                    "include_fields",
+                    &one.sort_by,
+                    "with a scoped key, this order cannot join",
+                ));
+            }
+            // The order is planned again for each hit, by then without the caller's scope.
+            parse_sort(&one.sort_by, one.join.link.names(names), false, &mut Tokenizer::default())?;
             one.selected = Self::parse_within(
                 &fields.join(","),
                 excluded(collection),
@@ -262,6 +307,6 @@ impl Selected {
             )?;
             related.push(one);
         }
-        Ok(Self { projection: Projection::new(&own(include), &own(exclude)), related })
+        Ok(Self { projection: Projection::new(&own(include), &own(exclude)).within(names.shown()), related })
     }
 }

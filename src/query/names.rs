@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::error::QueryError;
-use crate::schema::{Field, Scalar, Schema};
+use super::scope::Scope;
+use crate::schema::{Field, Projection, Scalar, Schema};
 
 /// The collections that a join can reach.
 pub trait Catalog {
@@ -18,6 +19,17 @@ impl Catalog for () {
     }
 }
 
+/// How a collection was come to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The request names it.
+    Asked,
+    /// By a join, and the documents that this reaches are the caller's own.
+    Own,
+    /// By a join to documents that others may refer to as well.
+    Shared,
+}
+
 /// One collection's fields, and the other collections.
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
@@ -27,12 +39,48 @@ pub struct Names<'a> {
     pub catalog: &'a dyn Catalog,
     /// Whether an unknown field is an error. If not, no document has it.
     pub is_strict: bool,
+    /// What the caller may see.
+    pub scope: &'a Scope,
+    /// How the collection was come to.
+    pub reach: Reach,
 }
 
 impl<'a> Names<'a> {
     /// Names that must all be known.
-    pub fn new(schema: &'a Schema, catalog: &'a dyn Catalog) -> Self {
-        Self { schema, catalog, is_strict: true }
+    pub fn new(schema: &'a Schema, catalog: &'a dyn Catalog, scope: &'a Scope) -> Self {
+        Self { schema, catalog, is_strict: true, scope, reach: Reach::Asked }
+    }
+
+    /// Whether this is the collection's name, or an alias of it.
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        name == self.schema.name()
+            || self.catalog.schema(name).is_some_and(|other| other.name() == self.schema.name())
+    }
+
+    /// What the caller may be shown of a document.
+    pub fn shown(&self) -> Projection {
+        self.scope.shown(|name| self.is_called(name), self.reach != Reach::Asked)
+    }
+
+    /// Whether `parameter` would tell the caller of a field that its key hides. Counts and groups
+    /// show values. A filter or an order lets them be guessed, which only `exclude_fields` forbids.
+    pub(super) fn hides(&self, parameter: &str, name: &str) -> bool {
+        let is_applicable =
+            self.scope.hides_fields() && !self.scope.fixed.iter().any(|fixed| fixed == parameter);
+        is_applicable
+            && match parameter {
+                "query_by" => false,
+                "filter_by" | "sort_by" | "q" => self.shown().rules_out(name),
+                _ => self.shown().hides(name),
+            }
+    }
+
+    pub(super) fn check_shown(&self, parameter: &'static str, name: &str) -> Result<(), QueryError> {
+        if self.hides(parameter, name) {
+            Err(QueryError::Hidden { parameter, field: name.to_owned() })
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether an unknown name passes as a field that no document has.
@@ -42,6 +90,7 @@ impl<'a> Names<'a> {
 
     /// The field with this name, or none if it is unknown and excused.
     pub(super) fn field(&self, parameter: &'static str, name: &str) -> Result<Option<&'a Field>, QueryError> {
+        self.check_shown(parameter, name)?;
         match self.schema.field_named(name) {
             None if !self.excuses(name) => Err(QueryError::field(parameter, name, "is not in the schema")),
             field => Ok(field),
@@ -66,7 +115,8 @@ impl<'a> Names<'a> {
         name: &str,
         suitable: fn(&Field) -> bool,
     ) -> Result<impl Iterator<Item = &'a Field>, QueryError> {
-        let mut fields = self.expand(name, suitable).peekable();
+        let mut fields =
+            self.expand(name, suitable).filter(move |field| !self.hides(parameter, &field.name)).peekable();
         if fields.peek().is_none() && name != "*" {
             self.field(parameter, name)?;
         }

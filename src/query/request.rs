@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::condition::Condition;
+use super::curation::{Lexicon, Pins};
+use super::scope::Scope;
 
 /// The deepest hit that a search can return without a cursor.
 pub const MAX_HITS: usize = 1_000_000;
@@ -68,6 +70,7 @@ pub struct TextOptions<'a> {
     pub prioritize_exact_match: bool,
     pub prioritize_token_position: bool,
     pub prioritize_num_matching_fields: bool,
+    pub lexicon: Lexicon<'a>,
 }
 
 impl Default for TextOptions<'_> {
@@ -99,6 +102,7 @@ impl Default for TextOptions<'_> {
             prioritize_exact_match: true,
             prioritize_token_position: false,
             prioritize_num_matching_fields: true,
+            lexicon: Lexicon::default(),
         }
     }
 }
@@ -110,6 +114,15 @@ impl TextOptions<'_> {
     }
 }
 
+/// The rows of earlier pages. Pins have positions, which a cursor alone does not tell.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Served {
+    /// All of them.
+    pub rows: u64,
+    /// Those that were pinned.
+    pub pinned: usize,
+}
+
 /// One search.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "the names are those of the HTTP API")]
@@ -119,7 +132,14 @@ pub struct SearchRequest<'a> {
     pub filter_by: &'a [&'a str],
     /// A condition that the server adds.
     pub within: Condition,
+    /// The caller's bounds.
+    pub scope: &'a Scope,
+    /// Filters from the collection's owner, to which those bounds do not apply.
+    pub owner_filters: &'a [String],
     pub sort_by: &'a str,
+    /// Whether `sort_by` comes from the owner too.
+    pub is_sorted_by_owner: bool,
+    pub pins: Pins,
     pub facet_by: &'a str,
     pub max_facet_values: usize,
     pub facet_query: &'a str,
@@ -135,6 +155,8 @@ pub struct SearchRequest<'a> {
     pub after: Option<Box<[u8]>>,
     /// The cursor's BM25 statistics.
     pub statistics: Box<[u64]>,
+    /// What the pages before the cursor held.
+    pub served: Served,
     pub validate_field_names: bool,
     pub explain: bool,
     pub time_limit: Duration,
@@ -147,6 +169,11 @@ impl Default for SearchRequest<'_> {
             text: TextOptions::default(),
             filter_by: &[],
             within: Condition::ALL,
+            scope: Scope::ALL,
+            owner_filters: &[],
+            is_sorted_by_owner: false,
+            pins: Pins::default(),
+            served: Served::default(),
             sort_by: "",
             facet_by: "",
             max_facet_values: 10,

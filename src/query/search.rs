@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::aggregations::{Aggregation, parse_aggregations};
 use super::condition::Condition;
+use super::curation::Pin;
 use super::error::QueryError;
 use super::facets::{FacetRequest, parse_facets};
 use super::filter::parse_filters;
@@ -11,10 +12,11 @@ use super::join::Join;
 use super::lists::list;
 use super::names::{Catalog, Names};
 use super::plan::{Grouping, Plan};
-use super::request::{MAX_HITS, SearchRequest};
+use super::request::{MAX_HITS, SearchRequest, Served};
+use super::scope::Scope;
 use super::sort::{Buckets, SortKey, SortSource, parse_sort};
 use super::text::{Relaxation, TextQuery, Widening, plan_text};
-use crate::schema::Schema;
+use crate::schema::{Projection, Schema};
 use crate::text::Tokenizer;
 
 const MAX_GROUP_LIMIT: usize = 99;
@@ -40,6 +42,16 @@ pub struct Search {
     pub joins: Vec<Join>,
     /// How many variants each word may have.
     pub max_candidates: Option<usize>,
+    /// By position.
+    pub pins: Vec<Pin>,
+    /// The pinned documents that are shown, once the router has taken them out of the plan.
+    pub pinned: Condition,
+    /// What the pages before the cursor held.
+    pub served: Served,
+    /// What the caller's key shows of a document.
+    pub shown: Projection,
+    /// Whether that key has a filter.
+    pub is_bound: bool,
     widening: Option<Widening>,
 }
 
@@ -55,11 +67,19 @@ impl Search {
         if end > MAX_HITS as u64 {
             return Err(QueryError::TooDeep { end, limit: MAX_HITS });
         }
-        let names = Names { schema, catalog, is_strict: request.validate_field_names };
+        let names =
+            Names { is_strict: request.validate_field_names, ..Names::new(schema, catalog, request.scope) };
+        let as_owner = Names { scope: Scope::ALL, ..names };
         let mut filter = parse_filters(request.filter_by, names, tokenizer)?.unwrap_or(Condition::ALL);
         let joins = Join::all_in(&filter);
         if !request.within.is_all() {
             filter = Condition::and([filter, request.within.clone()]);
+        }
+        for text in request.owner_filters {
+            filter = Condition::and([filter].into_iter().chain(parse_filters(&[text], as_owner, tokenizer)?));
+        }
+        if !request.pins.hidden.is_empty() {
+            filter = Condition::and([filter, Condition::Ids(request.pins.hidden.clone()).negated()]);
         }
         let (after, grouping) = (request.after.clone(), grouping(request, names)?);
         let mut plan = Plan {
@@ -72,7 +92,12 @@ impl Search {
         };
         let (text, widening) = plan_text(request.q, &request.text, names, tokenizer, &mut plan)?;
         let buckets;
-        (plan.sort, buckets) = parse_sort(request.sort_by, names, plan.is_scored(), tokenizer)?;
+        (plan.sort, buckets) = parse_sort(
+            request.sort_by,
+            if request.is_sorted_by_owner { as_owner } else { names },
+            plan.is_scored(),
+            tokenizer,
+        )?;
         if plan.grouping.is_none() && plan.sort.iter().any(|key| matches!(key.source, SortSource::GroupSize))
         {
             return Err(QueryError::item("sort_by", "_group_found", "it needs `group_by`"));
@@ -104,8 +129,23 @@ impl Search {
             buckets,
             joins,
             max_candidates,
+            pins: request.pins.in_order()?,
+            pinned: Condition::NONE,
+            served: request.served,
+            shown: names.shown(),
+            is_bound: !request.scope.filter_by.is_empty(),
             widening,
         })
+    }
+
+    /// All that it finds, as one condition.
+    pub fn matching(&self) -> Condition {
+        Condition::or([self.plan.matching(), self.pinned.clone()])
+    }
+
+    /// Whether its order depends on a value that the caller may not see. A cursor would hold that value.
+    pub fn sorts_by_hidden(&self, schema: &Schema) -> bool {
+        self.plan.sort.iter().any(|key| key.reads_hidden(schema, &self.shown))
     }
 
     /// Whether the router has joins to resolve.
@@ -136,7 +176,8 @@ impl Search {
         schema: &Schema,
         tokenizer: &mut Tokenizer,
     ) -> Result<bool, QueryError> {
-        let names = Names { schema, catalog: &(), is_strict: request.validate_field_names };
+        let names =
+            Names { is_strict: request.validate_field_names, ..Names::new(schema, &(), request.scope) };
         match (&mut self.widening, &mut self.text) {
             (Some(widening), Some(text)) if widening.may_go_on(found) => {
                 widening.step(text, found, (&request.text, names, tokenizer), Arc::make_mut(&mut self.plan))

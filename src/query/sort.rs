@@ -14,7 +14,7 @@ use super::join::{Link, MAX_JOIN_DEPTH};
 use super::lists::{bracketed, call, directed, finite, list, option};
 use super::names::Names;
 use crate::schema::geo::Point;
-use crate::schema::{Field, FieldId, Scalar};
+use crate::schema::{Field, FieldId, Projection, Scalar, Schema};
 use crate::text::Tokenizer;
 
 const MAX_RULES: usize = 100;
@@ -100,6 +100,17 @@ impl SortKey {
         match &self.source {
             SortSource::Joined(joined) => joined.key.final_source(),
             source => source,
+        }
+    }
+
+    pub(super) fn reads_hidden(&self, schema: &Schema, shown: &Projection) -> bool {
+        let is_hidden = |field: FieldId| !shown.shows_all() && shown.hides(&schema.field(field).name);
+        match &self.source {
+            SortSource::Field(field, _) => is_hidden(*field),
+            SortSource::Distance(distance) => is_hidden(distance.field),
+            SortSource::Formula(formula) => formula.reads_field(&is_hidden),
+            SortSource::Joined(joined) => joined.key.reads_hidden(&joined.link.schema, &joined.link.shown),
+            _ => false,
         }
     }
 

@@ -15,6 +15,8 @@ use super::catalog::{CatalogOwner, Collection};
 use super::error::RouterError;
 use super::messages::{Reply, Request, expect_reply};
 use super::owner::CatalogChange;
+use super::registry::Registry;
+use crate::query::{Override, Synonym};
 use crate::runtime::CoreId;
 use crate::schema::{Detections, Dictionaries, Schema, SchemaChange, SchemaError};
 use crate::shard::{Advanced, AlterStep, Destination};
@@ -72,6 +74,11 @@ impl Router {
         collection: &Collection,
         change: SchemaChange,
     ) -> Result<(), RouterError> {
+        let (registry, name) = (self.registry(), collection.schema.name());
+        let linked = registry
+            .check_links::<Synonym>(name, change.synonym_sets.as_deref().unwrap_or_default())
+            .and(registry.check_links::<Override>(name, change.curation_sets.as_deref().unwrap_or_default()));
+        linked.map_err(|error| SchemaError::BadChange(error.to_string().trim_end_matches('.').to_owned()))?;
         self.ask_owner(CatalogChange::Alter(collection.id, change)).await.map(drop)
     }
 
@@ -88,8 +95,7 @@ impl Router {
 
     /// The changes under way.
     pub async fn schema_changes(&self) -> Result<Vec<ChangeProgress>, RouterError> {
-        let request = Request::SchemaChanges;
-        let reply = Reply::checked(self.mesh.send(CoreId(0), request.lane(), request).await.await)?;
+        let reply = self.ask(CoreId(0), Request::SchemaChanges).await?;
         Ok(expect_reply!(reply, Reply::SchemaChanges(changes) => changes))
     }
 
@@ -171,7 +177,7 @@ impl Router {
         let schema = self.make_schema(move || rename(&source_schema)).await?;
         if !copy_documents {
             let _turn = owner.turn.acquire(1).await;
-            return self.publish(owner, self.new_collection(owner, schema, None)?).await;
+            return self.publish_clone(owner, &source, self.new_collection(owner, schema, None)?).await;
         }
         // With the same placement each shard copies its own part. Until all have, the clone is on
         // record as dropped, so that a crash leaves nothing of it.
@@ -186,7 +192,7 @@ impl Router {
             self.catch_up(&claim, &source, destination, false).await?;
             let _turn = owner.turn.acquire(1).await;
             self.check_name_is_free(clone.schema.name())?;
-            self.publish(owner, clone.with_schema(claim.schema())).await
+            self.publish_clone(owner, &source, clone.with_schema(claim.schema())).await
         };
         let copied = copy.await;
         self.step(&source, AlterStep::End).await.ok();
@@ -194,6 +200,23 @@ impl Router {
             self.finish_drop(clone.id).await;
         }
         copied
+    }
+
+    async fn publish_clone(
+        &self,
+        owner: &CatalogOwner,
+        source: &Collection,
+        clone: Collection,
+    ) -> Result<Arc<Collection>, RouterError> {
+        let [from, to] = [source, &clone].map(|collection| collection.schema.name().to_owned());
+        self.save(owner, &clone, false).await?;
+        let copy = move |registry: &mut Registry| {
+            registry.copy_own(&from, &to);
+            Ok(Value::Null)
+        };
+        let copied = self.edit_as_owner(owner, Box::new(copy)).await;
+        let shared = self.share(owner, clone).await;
+        copied.and(shared)
     }
 
     /// Has the shards index documents until each has few enough left, or with `seal` none.

@@ -215,9 +215,11 @@ impl<'a> WriteBatch<'a> {
         let (router, mut broken) = (self.router, HashMap::default());
         let mut references = std::mem::take(&mut self.references);
         // A line that fails for another collection's sake cannot be the target of a later one.
-        references.sort_by_cached_key(|_, referring| referring.reference.collection == self.schema.name());
+        references.sort_by_cached_key(|_, referring| {
+            router.is_name_of(&referring.reference.collection, self.collection)
+        });
         for (field, Referring { reference, uses }) in references {
-            let is_own = reference.collection == self.schema.name();
+            let is_own = router.is_name_of(&reference.collection, self.collection);
             let look_up = async {
                 if is_own {
                     // Returns once the batches before this one have been applied.

@@ -1,6 +1,6 @@
-//! The collections and stemming dictionaries, as every core knows them.
+//! The collections, stemming dictionaries and registry, as every core knows them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,13 +9,20 @@ use foldhash::HashMap;
 
 use super::Router;
 use super::alter::ChangeProgress;
+use super::analytics::Keeper;
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
 use super::placement::Placement;
+use super::registry::{Registry, Shelved};
+use crate::query::{ItemSet, Override, Stopwords, Synonym};
+use crate::recent::Recent;
 use crate::runtime::{Notify, Semaphore};
 use crate::schema::{Dictionaries, Dictionary, Schema, SchemaError};
 use crate::shard::ShardError;
 use crate::store::{CatalogRecord, CollectionId, ShardStore};
+use crate::text::WordRules;
+
+const MAX_VISIBLE_COUNTS_BYTES: usize = 4 << 20;
 
 /// A collection's description. Immutable, and shared by every core.
 #[derive(Clone, Debug)]
@@ -61,19 +68,66 @@ impl Collection {
 pub(super) struct Catalog {
     pub collections: Vec<Arc<Collection>>,
     pub dictionaries: Arc<Dictionaries>,
+    pub registry: Registry,
+}
+
+/// What the registry holds for one collection, looked up once for all its searches.
+pub(super) struct Curation {
+    pub synonyms: Vec<Arc<ItemSet<Synonym>>>,
+    pub overrides: Vec<Arc<ItemSet<Override>>>,
+    pub stopwords: Option<Arc<Stopwords>>,
+    /// Each way in which its fields cut text. Never empty.
+    pub word_rules: Vec<WordRules>,
+}
+
+impl Curation {
+    fn new(schema: &Schema, registry: &Registry) -> Self {
+        fn sets<T: Shelved>(schema: &Schema, registry: &Registry) -> Vec<Arc<ItemSet<T>>> {
+            let names = registry.sets_of::<T>(schema.definition());
+            names.iter().filter_map(|name| T::shelf(registry).get(name.as_str()).cloned()).collect()
+        }
+        let mut word_rules = Vec::new();
+        for rules in schema.fields().iter().filter(|field| field.is_text()).map(|field| &field.word_rules) {
+            word_rules.extend((!word_rules.contains(rules)).then(|| rules.clone()));
+        }
+        word_rules.resize_with(word_rules.len().max(1), WordRules::default);
+        let stopwords = registry.own_stopwords.get(schema.name()).cloned();
+        Self { synonyms: sets(schema, registry), overrides: sets(schema, registry), stopwords, word_rules }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.synonyms.is_empty() && self.overrides.is_empty() && self.stopwords.is_none()
+    }
+}
+
+struct LocalCollection {
+    shared: Arc<Collection>,
+    registry: Rc<Registry>,
+    curation: OnceCell<Curation>,
+    watched_as: Vec<Arc<str>>,
 }
 
 /// A core's handle on a collection. Requests clone this, and so never touch the count that all
 /// cores share.
-#[derive(Clone, Debug)]
-#[allow(clippy::redundant_allocation, reason = "the outer count is this core's own")]
-pub struct CollectionRef(Rc<Arc<Collection>>);
+#[derive(Clone)]
+pub struct CollectionRef(Rc<LocalCollection>);
+
+impl CollectionRef {
+    pub(super) fn curation(&self) -> &Curation {
+        self.0.curation.get_or_init(|| Curation::new(&self.schema, &self.0.registry))
+    }
+
+    /// Those of its name and aliases that analytics are gathered under.
+    pub fn watched_as(&self) -> &[Arc<str>] {
+        &self.0.watched_as
+    }
+}
 
 impl Deref for CollectionRef {
     type Target = Collection;
 
     fn deref(&self) -> &Collection {
-        &self.0
+        &self.0.shared
     }
 }
 
@@ -82,15 +136,34 @@ pub(super) struct LocalCatalog {
     by_name: HashMap<String, CollectionRef>,
     dictionaries: Arc<Dictionaries>,
     has_references: bool,
+    pub registry: Rc<Registry>,
+    /// Changes whenever the rest does.
+    pub generation: u64,
+    /// For a collection's id and a key's filter: its shards' versions, and the documents that passed then.
+    pub visible_counts: Recent<Vec<u8>, (Vec<u64>, u64)>,
 }
 
 impl LocalCatalog {
-    pub fn new(catalog: &Catalog) -> Self {
-        let entry = |collection: &Arc<Collection>| {
-            (collection.schema.name().to_owned(), CollectionRef(Rc::new(collection.clone())))
+    pub fn new(catalog: &Catalog, generation: u64) -> Self {
+        let registry = Rc::new(catalog.registry.clone());
+        let local = |shared: &Arc<Collection>| {
+            let (registry, curation, watched_as) = (registry.clone(), OnceCell::new(), Vec::new());
+            (
+                shared.schema.name().to_owned(),
+                LocalCollection { shared: shared.clone(), registry, curation, watched_as },
+            )
         };
+        let mut by_name: HashMap<_, _> = catalog.collections.iter().map(local).collect();
+        for name in registry.watched() {
+            let alias = registry.aliases.get(name).filter(|_| !by_name.contains_key(name));
+            let watched = by_name.get_mut(alias.map_or(name, |alias| &alias.collection_name));
+            watched.into_iter().for_each(|collection| collection.watched_as.push(name.into()));
+        }
         Self {
-            by_name: catalog.collections.iter().map(entry).collect(),
+            by_name: by_name.into_iter().map(|(name, local)| (name, CollectionRef(Rc::new(local)))).collect(),
+            registry,
+            generation,
+            visible_counts: Recent::new(MAX_VISIBLE_COUNTS_BYTES),
             dictionaries: catalog.dictionaries.clone(),
             has_references: catalog.collections.iter().any(|collection| collection.schema.has_references()),
         }
@@ -112,6 +185,7 @@ pub(super) struct CatalogOwner {
     /// The collections that are being altered or cloned.
     pub changes: RefCell<HashMap<CollectionId, ChangeProgress>>,
     pub change_ended: Notify,
+    pub analytics: Keeper,
 }
 
 impl CatalogOwner {
@@ -122,14 +196,16 @@ impl CatalogOwner {
 }
 
 impl Router {
-    /// The collection with this name.
+    /// The collection with this name or, if there is none, this alias.
     pub fn collection(&self, name: &str) -> Result<CollectionRef, RouterError> {
-        self.catalog
-            .borrow()
-            .by_name
-            .get(name)
-            .cloned()
-            .ok_or_else(|| RouterError::NoCollection(name.to_owned()))
+        let LocalCatalog { by_name, registry, .. } = &*self.catalog.borrow();
+        let found = by_name.get(name).or_else(|| by_name.get(&registry.aliases.get(name)?.collection_name));
+        found.cloned().ok_or_else(|| RouterError::NoCollection(name.to_owned()))
+    }
+
+    /// Whether `name` leads to `collection`.
+    pub(super) fn is_name_of(&self, name: &str, collection: &Collection) -> bool {
+        self.collection(name).is_ok_and(|named| named.id == collection.id)
     }
 
     /// The same collection as it is now, for work that may have outlasted a schema change.
@@ -162,7 +238,8 @@ impl Router {
     }
 
     pub(super) fn install(&self, catalog: &Catalog) {
-        self.catalog.replace(LocalCatalog::new(catalog));
+        let generation = self.catalog.borrow().generation + 1;
+        self.catalog.replace(LocalCatalog::new(catalog, generation));
         for collection in &catalog.collections {
             for (_, shard) in self.shards.iter().filter(|(id, _)| collection.placement.shards().contains(id))
             {

@@ -17,6 +17,16 @@ pub const MAX_CORES: usize = 1 << CORE_BITS;
 const TICK_NANOS: u64 = 250;
 const EPOCH: Duration = Duration::from_secs(1_735_689_600);
 
+/// The wall clock.
+pub fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// The wall clock, in whole seconds.
+pub fn unix_seconds() -> u64 {
+    unix_time().as_secs()
+}
+
 fn ticks(duration: Duration) -> u64 {
     duration.as_nanos() as u64 / TICK_NANOS
 }
@@ -30,8 +40,7 @@ pub(super) struct TimeBase {
 
 impl TimeBase {
     pub fn new() -> Self {
-        let since_epoch =
-            SystemTime::now().duration_since(SystemTime::UNIX_EPOCH + EPOCH).unwrap_or_default();
+        let since_epoch = unix_time().saturating_sub(EPOCH);
         Self { started: Instant::now(), ticks_at_start: AtomicU64::new(ticks(since_epoch)) }
     }
 

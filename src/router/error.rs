@@ -1,5 +1,6 @@
 //! Why the router could not serve a request.
 
+use super::registry::Shelved;
 use crate::query::QueryError;
 use crate::schema::SchemaError;
 use crate::shard::{ShardError, WriteError};
@@ -27,6 +28,12 @@ pub enum RouterError {
          a new id, and change the field to that."
     )]
     DictionaryInUse { id: String, collection: String },
+    #[error("Could not find {kind} `{name}`.")]
+    NoEntry { kind: String, name: String },
+    #[error("{0}")]
+    Taken(&'static str),
+    #[error("{0}")]
+    Refused(String),
     #[error(transparent)]
     Schema(#[from] SchemaError),
     #[error(transparent)]
@@ -38,4 +45,16 @@ pub enum RouterError {
     /// A task panicked, or a reply was not of the kind asked for.
     #[error("Internal error: a core failed to answer. The server's log has the cause.")]
     NoAnswer,
+}
+
+impl RouterError {
+    /// The registry has nothing of this kind under this name.
+    pub fn no_entry(kind: &str, name: &str) -> Self {
+        Self::NoEntry { kind: format!("the {kind}"), name: name.to_owned() }
+    }
+
+    /// The same for a set of synonyms or curations.
+    pub fn no_set<T: Shelved>(name: &str) -> Self {
+        Self::no_entry(&format!("{} set", T::KIND), name)
+    }
 }

@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::alter::ChangeProgress;
+use super::analytics::{LedgerRequest, Seen};
 use super::catalog::{Catalog, Collection};
 use super::error::RouterError;
 use super::metrics::CoreStats;
 use super::owner::CatalogChange;
 use super::placement::ShardId;
+use crate::access::Bucket;
 use crate::query::{Condition, Plan};
 use crate::runtime::Lane;
 use crate::schema::{Epoch, Patch, Schema};
@@ -44,6 +46,13 @@ pub(super) enum Request {
     /// From core 0: remove a dropped collection's data.
     Purge(CollectionId),
     Stats,
+    /// To the core that keeps the bucket: take so many requests from it.
+    Spend(Box<Bucket>, u32),
+    /// To core 0.
+    Ledger(Box<LedgerRequest>),
+    /// From core 0: hand over what analytics have seen.
+    Seen,
+    ExpireCaches,
 }
 
 /// Which view a search is to read.
@@ -67,6 +76,7 @@ pub(super) enum ShardRequest {
     Select(Arc<Condition>),
     Get(Box<str>),
     Count,
+    Version,
     /// Which of these ids have no document.
     Absent(Vec<String>),
     /// With the schema that has all of their fields, which the shard may not have heard of yet.
@@ -103,6 +113,10 @@ pub(super) enum Reply {
     Updated(Updated),
     Advanced(Box<Advanced>),
     SchemaChanges(Vec<ChangeProgress>),
+    Json(Box<serde_json::Value>),
+    /// How long until a bucket has enough, if it has not now.
+    Wait(Option<Duration>),
+    Seen(Box<Seen>),
 }
 
 impl Request {
@@ -112,8 +126,10 @@ impl Request {
             // Core 0 sends these while it serves a change to the catalog. On the changes'
             // own lane, those waiting their turn could take all the room.
             Self::Install(_) | Self::Purge(_) | Self::Alter { .. } => Lane::Read,
-            Self::SchemaChanges | Self::Stats => Lane::Read,
-            Self::Change(_) => Lane::Write,
+            Self::SchemaChanges | Self::Stats | Self::Spend(..) | Self::Seen | Self::ExpireCaches => {
+                Lane::Read
+            }
+            Self::Change(_) | Self::Ledger(_) => Lane::Write,
         }
     }
 }

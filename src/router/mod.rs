@@ -4,10 +4,14 @@
 //! others hold immutable copies of it.
 
 mod alter;
+mod analytics;
 mod batch;
 mod catalog;
 mod clock;
+mod editing;
 mod error;
+mod freshness;
+mod limits;
 mod messages;
 mod metrics;
 mod node;
@@ -15,6 +19,7 @@ mod owner;
 mod placement;
 mod reads;
 mod references;
+mod registry;
 mod search;
 mod serving;
 mod statistics_cache;
@@ -25,21 +30,26 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use alter::ChangeProgress;
+pub use analytics::{AnalyticsRule, Deed, Event, EventType, Ledger, Query, ReportOrder, RuleKind, Settling};
 pub use batch::{Action, BatchOutcome, WriteBatch};
 pub use catalog::{Collection, CollectionRef};
-pub use clock::MAX_CORES;
+pub use clock::{MAX_CORES, unix_seconds, unix_time};
 pub use error::RouterError;
+pub use freshness::Freshness;
 pub use metrics::{CoreStats, Metrics, Operation};
 pub use node::{CoreSeed, NodeOptions, OpenError, open_node};
 pub use reads::{DocumentWalk, Documents};
-pub use search::{FoundDocument, Row, SearchResults, Stage};
+pub use registry::{Alias, Preset, Registry, Shelf, Shelved};
+pub use search::{CurationRequest, FoundDocument, Row, SearchResults, Stage};
 
+use self::analytics::Seen;
 use self::catalog::{CatalogOwner, LocalCatalog};
 use self::clock::Clock;
 use self::messages::{Reply, Request, ShardRequest};
 use self::node::Node;
 use self::placement::ShardId;
 use self::statistics_cache::StatisticsCache;
+use crate::access::Buckets;
 use crate::runtime::{CoreId, Mesh, Pending, Semaphore};
 use crate::schema::DocumentReader;
 pub use crate::search::{Facet, Highlighter, Marked, Snippet, SnippetOptions, TierInfo};
@@ -62,6 +72,10 @@ pub struct Router {
     statistics: RefCell<StatisticsCache>,
     /// The bytes that this core's writers may have on their way to shards.
     write_room: Semaphore,
+    /// The rate limits that this core keeps.
+    buckets: RefCell<Buckets>,
+    seen: RefCell<Seen>,
+    ledger_turn: Semaphore,
     metrics: Metrics,
     cpu: Option<usize>,
 }
@@ -123,6 +137,10 @@ impl Router {
             replies.push(Reply::checked(pending.await)?);
         }
         Ok(replies)
+    }
+
+    async fn ask(&self, core: CoreId, request: Request) -> Result<Reply, RouterError> {
+        Reply::checked(self.mesh.send(core, request.lane(), request).await.await)
     }
 
     /// Asks every core, and returns the replies in their order.

@@ -8,17 +8,19 @@ use std::sync::{Arc, Weak};
 use futures_util::StreamExt;
 
 use super::Router;
+use super::analytics::{Keeper, Ledger};
 use super::catalog::{Catalog, CatalogOwner, Collection, LocalCatalog};
 use super::clock::{Clock, TimeBase};
 use super::messages::{Reply, Request};
 use super::metrics::Metrics;
 use super::placement::ShardId;
+use super::registry::Registry;
 use crate::index::IndexOptions;
-use crate::runtime::{Mesh, MeshLinks, Notify, Semaphore, SidePool, StartError};
+use crate::runtime::{Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn};
 use crate::schema::SchemaError;
 use crate::shard::{Shard, ShardError, ShardOptions};
 use crate::simd::SimdLevel;
-use crate::store::{CollectionId, DataDirectory, ShardStore, StoreError};
+use crate::store::{CollectionId, DataDirectory, Drawer, ShardStore, StoreError};
 use crate::text::Tokenizer;
 
 /// A core's requests in flight on one lane, to all cores together.
@@ -75,6 +77,8 @@ pub struct CoreSeed {
     /// Collections whose drop or copy was interrupted.
     dropped: Vec<CollectionId>,
     next_id: CollectionId,
+    /// Core 0 has it.
+    ledger: Option<Ledger>,
 }
 
 /// Opens every shard and the catalog. Call it before any thread is pinned.
@@ -85,7 +89,11 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
     let (dropped, live): (Vec<_>, Vec<_>) = stored.records.into_iter().partition(|record| record.is_dropped);
     let collection = |record| Collection::from_record(record, &stored.dictionaries).map(Arc::new);
     let collections = live.into_iter().map(collection).collect::<Result<_, _>>()?;
-    let catalog = Catalog { collections, dictionaries: Arc::new(stored.dictionaries) };
+    let (mut registry, mut ledger) = (Registry::default(), Ledger::default());
+    stores[0].read_records(Drawer::Registry, |path, json| registry.load(path, json))?;
+    stores[0].read_records(Drawer::Analytics, |path, json| ledger.load(path, json))?;
+    let catalog = Catalog { collections, dictionaries: Arc::new(stored.dictionaries), registry };
+    let mut ledger = Some(ledger);
 
     let shard_options = ShardOptions {
         index: IndexOptions::new(simd),
@@ -109,6 +117,7 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
         catalog: catalog.clone(),
         dropped: dropped.iter().map(|record| record.id).collect(),
         next_id: stored.next_id,
+        ledger: ledger.take(),
     };
     Ok(links.into_iter().enumerate().map(seed).collect())
 }
@@ -116,9 +125,10 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
 impl CoreSeed {
     /// Joins the mesh, on the core's own thread. The future that it returns recovers the core's data.
     pub async fn start(self, cpu: Option<usize>) -> (Rc<Router>, impl Future<Output = ()>) {
-        let Self { node, links, stores, catalog, dropped, next_id } = self;
+        let Self { node, links, stores, catalog, dropped, next_id, ledger } = self;
         let mesh = Mesh::connect(links).await;
-        let owner = (mesh.core().0 == 0).then(|| CatalogOwner {
+        let owner = ledger.map(|ledger| CatalogOwner {
+            analytics: Keeper::new(ledger),
             store: stores[0].1.clone(),
             catalog: RefCell::new(catalog.clone()),
             next_id: Cell::new(next_id),
@@ -131,13 +141,16 @@ impl CoreSeed {
                 .into_iter()
                 .map(|(id, store)| (id, Shard::new(store, node.shard_options.clone())))
                 .collect(),
-            catalog: RefCell::new(LocalCatalog::new(&catalog)),
+            catalog: RefCell::new(LocalCatalog::new(&catalog, 0)),
             owner,
             clock: Clock::new(mesh.core()),
             reader: RefCell::default(),
             tokenizer: RefCell::new(Tokenizer::new(node.shard_options.index.simd)),
             statistics: RefCell::default(),
             write_room: Semaphore::new(MAX_WRITE_BYTES_IN_FLIGHT),
+            buckets: RefCell::default(),
+            seen: RefCell::default(),
+            ledger_turn: Semaphore::new(1),
             metrics: Metrics::default(),
             cpu,
             node,
@@ -177,6 +190,9 @@ impl Router {
             self.finish_drop(collection).await;
         }
         self.node.recovering_cores.fetch_sub(1, Ordering::AcqRel);
+        if self.owner.is_some() {
+            spawn(Priority::Maintain, self.clone().keep_house());
+        }
     }
 
     /// Saves this core's indexes and closes its shards. Call it once no core has requests left.

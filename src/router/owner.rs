@@ -2,16 +2,18 @@
 //! before the change is acknowledged.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::Router;
 use super::catalog::{CatalogOwner, Collection};
+use super::editing::Edit;
 use super::error::RouterError;
 use super::messages::{Reply, Request, expect_reply};
 use super::placement::Placement;
+use super::registry::Registry;
+use super::{Router, unix_seconds};
+use crate::query::{Override, Synonym};
 use crate::runtime::CoreId;
 use crate::schema::{CollectionDefinition, Detections, Dictionary, Schema, SchemaChange};
 use crate::shard::ShardError;
@@ -26,6 +28,7 @@ pub(super) enum CatalogChange {
     Clone { source: CollectionId, name: String, metadata: Option<Map<String, Value>>, copy_documents: bool },
     ImportDictionary { id: String, lines: Bytes },
     DeleteDictionary(String),
+    Edit(Edit),
 }
 
 impl Router {
@@ -57,9 +60,8 @@ impl Router {
         Ok(expect_reply!(self.send_to_owner(change).await?, Reply::Collection(collection) => collection))
     }
 
-    async fn send_to_owner(&self, change: CatalogChange) -> Result<Reply, RouterError> {
-        let request = Request::Change(Box::new(change));
-        Reply::checked(self.mesh.send(CoreId(0), request.lane(), request).await.await)
+    pub(super) async fn send_to_owner(&self, change: CatalogChange) -> Result<Reply, RouterError> {
+        self.ask(CoreId(0), Request::Change(Box::new(change))).await
     }
 
     pub(super) fn owner(&self) -> Result<&CatalogOwner, RouterError> {
@@ -90,6 +92,11 @@ impl Router {
                 self.set_dictionary(owner, id, Some(dictionary)).await?;
                 return Ok(Reply::Document(Some(lines)));
             }
+            CatalogChange::Edit(edit) => {
+                let _turn = owner.turn.acquire(1).await;
+                let reply = self.edit_as_owner(owner, edit).await?;
+                return self.share_catalog(owner).await.map(|()| Reply::Json(reply.into()));
+            }
             CatalogChange::DeleteDictionary(id) => {
                 let _turn = owner.turn.acquire(1).await;
                 self.dictionary(&id)?;
@@ -105,13 +112,16 @@ impl Router {
         definition: CollectionDefinition,
     ) -> Result<Arc<Collection>, RouterError> {
         let _turn = owner.turn.acquire(1).await;
-        let dictionaries = self.dictionaries();
+        let (dictionaries, registry) = (self.dictionaries(), self.registry());
+        registry.check_links::<Synonym>(&definition.name, &definition.synonym_sets)?;
+        registry.check_links::<Override>(&definition.name, &definition.curation_sets)?;
         let schema = self.make_schema(move || Schema::with_dictionaries(definition, &dictionaries)).await?;
         self.publish(owner, self.new_collection(owner, schema, None)?).await
     }
 
     pub(super) fn check_name_is_free(&self, name: &str) -> Result<(), RouterError> {
-        self.collection(name).map_or(Ok(()), |_| Err(RouterError::CollectionExists(name.to_owned())))
+        let is_taken = self.collection(name).is_ok_and(|collection| collection.schema.name() == name);
+        if is_taken { Err(RouterError::CollectionExists(name.to_owned())) } else { Ok(()) }
     }
 
     /// A collection with an id of its own, placed as `like` is or else evenly.
@@ -126,7 +136,7 @@ impl Router {
         Ok(Collection {
             id: owner.next_id.replace(CollectionId(owner.next_id.get().0 + 1)),
             schema,
-            created_at: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            created_at: unix_seconds(),
             placement: like.map_or_else(even, |like| like.placement.clone()),
         })
     }
@@ -136,9 +146,16 @@ impl Router {
         let collection = owner.current(self.collection(name)?.id)?;
         self.save(owner, &collection, true).await?;
         owner.catalog.borrow_mut().collections.retain(|other| other.id != collection.id);
+        let (name, others) =
+            (collection.schema.name().to_owned(), owner.catalog.borrow().collections.clone());
+        let forget = move |registry: &mut Registry| {
+            registry.remove_own(&name, &others);
+            Ok(Value::Null)
+        };
+        let forgotten = self.edit_as_owner(owner, Box::new(forget)).await;
         self.share_catalog(owner).await?;
         self.finish_drop(collection.id).await;
-        Ok(collection)
+        forgotten.map(|_| collection)
     }
 
     /// Removes the data of a collection that is marked as dropped, then the mark. If that fails
@@ -209,7 +226,7 @@ impl Router {
         self.share_catalog(owner).await.map(|()| collection)
     }
 
-    async fn store(
+    pub(super) async fn store(
         &self,
         owner: &CatalogOwner,
         write: impl FnOnce(&ShardStore) -> Result<(), StoreError> + Send + 'static,

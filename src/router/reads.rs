@@ -8,7 +8,7 @@ use super::Router;
 use super::catalog::Collection;
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
-use crate::query::{Condition, Join, Names, QueryError, parse_filters};
+use crate::query::{Condition, Join, Names, QueryError, Scope, parse_filters};
 use crate::runtime::{SidePool, pace};
 use crate::schema::Stamp;
 use crate::search::{Located, OldestFirst, Selection};
@@ -95,8 +95,9 @@ impl Router {
         &self,
         collection: &Collection,
         filter_by: &[&str],
+        scope: &Scope,
     ) -> Result<(Documents, Vec<Join>), RouterError> {
-        let mut condition = self.parse_filter(collection, filter_by)?.unwrap_or(Condition::ALL);
+        let mut condition = self.parse_filter(collection, filter_by, scope)?.unwrap_or(Condition::ALL);
         let joins = Join::all_in(&condition);
         self.resolve_joins(&mut condition).await?;
         Ok((self.select_where(collection, condition).await?, joins))
@@ -106,8 +107,13 @@ impl Router {
         &self,
         collection: &Collection,
         filter_by: &[&str],
+        scope: &Scope,
     ) -> Result<Option<Condition>, QueryError> {
-        parse_filters(filter_by, Names::new(&collection.schema, self), &mut self.tokenizer.borrow_mut())
+        parse_filters(
+            filter_by,
+            Names::new(&collection.schema, self, scope),
+            &mut self.tokenizer.borrow_mut(),
+        )
     }
 
     pub(super) async fn select_where(
@@ -123,8 +129,9 @@ impl Router {
         &self,
         collection: &Collection,
         filter_by: &[&str],
+        scope: &Scope,
     ) -> Result<Option<Condition>, RouterError> {
-        let mut condition = self.parse_filter(collection, filter_by)?;
+        let mut condition = self.parse_filter(collection, filter_by, scope)?;
         if let Some(condition) = &mut condition {
             self.resolve_joins(condition).await?;
         }

@@ -151,18 +151,18 @@ impl Router {
         if !self.catalog.borrow().has_references() {
             return Ok(());
         }
-        let mut pending = vec![(collection.schema.name().to_owned(), deleted)];
-        while let Some((name, deleted)) = pending.pop() {
+        let mut pending = vec![(Collection::clone(collection), deleted)];
+        while let Some((target, deleted)) = pending.pop() {
             for referrer in self.collections() {
                 for field in referrer.schema.fields().iter().filter(|field| !field.optional) {
-                    let cascades =
-                        |reference: &&Reference| reference.cascade_delete && reference.collection == name;
+                    let cascades = |reference: &&Reference| {
+                        reference.cascade_delete && self.is_name_of(&reference.collection, &target)
+                    };
                     let Some(reference) = field.reference.as_ref().filter(cascades) else { continue };
                     let mut follow = async |keys| {
                         let followed = self.delete_orphans(&referrer, field, reference, keys).await?;
-                        let name = || referrer.schema.name().to_owned();
-                        pending
-                            .extend(followed.into_iter().map(|documents| (name(), Deleted::Many(documents))));
+                        let next = |documents| (Collection::clone(&referrer), Deleted::Many(documents));
+                        pending.extend(followed.into_iter().map(next));
                         Ok(true)
                     };
                     match &deleted {

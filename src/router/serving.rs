@@ -71,6 +71,15 @@ impl Router {
                 self.purge(collection).await?;
                 Reply::Done
             }
+            Request::Spend(bucket, requests) => {
+                Reply::Wait(self.buckets.borrow_mut().spend(*bucket, requests, self.uptime()).err())
+            }
+            Request::Ledger(request) => Reply::Json(self.serve_ledger(*request).await?.into()),
+            Request::Seen => Reply::Seen(self.seen.take().into()),
+            Request::ExpireCaches => {
+                self.catalog.borrow_mut().generation += 1;
+                Reply::Done
+            }
             Request::Stats => Reply::Stats(Box::new(self.own_stats())),
             Request::Shard { .. } => return Err(RouterError::NoAnswer),
         })
@@ -105,6 +114,7 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
         }
         ShardRequest::Get(id) => Reply::Document(part.get(id).await),
         ShardRequest::Count => Reply::Count(part.view().slice.live_count()),
+        ShardRequest::Version => Reply::Count(part.view().version),
         ShardRequest::Absent(ids) => Reply::Absent(part.absent(ids).await),
         ShardRequest::Write(schema, writes) => {
             part.adopt(&schema);

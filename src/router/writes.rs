@@ -10,7 +10,7 @@ use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
 use super::reads::Documents;
 use super::references::Deleted;
-use crate::query::Condition;
+use crate::query::{Condition, Scope};
 use crate::schema::{DirtyValues, Patch};
 use crate::shard::{Outcome, ShardError, Updated, WriteError};
 
@@ -29,9 +29,11 @@ impl Router {
         &self,
         collection: &Collection,
         filter_by: &[&str],
+        scope: &Scope,
     ) -> Result<Documents, RouterError> {
-        let plan =
-            async |now: &Collection| self.filter(now, filter_by).await?.ok_or(RouterError::EmptyFilter);
+        let plan = async |now: &Collection| {
+            self.filter(now, filter_by, scope).await?.ok_or(RouterError::EmptyFilter)
+        };
         self.delete_where(collection, plan).await
     }
 
@@ -55,11 +57,13 @@ impl Router {
         &self,
         collection: &Collection,
         filter_by: &[&str],
+        scope: &Scope,
         json: Bytes,
         dirty_values: Option<DirtyValues>,
     ) -> Result<Updated, RouterError> {
-        let plan =
-            async |now: &Collection| self.filter(now, filter_by).await?.ok_or(RouterError::NoUpdateFilter);
+        let plan = async |now: &Collection| {
+            self.filter(now, filter_by, scope).await?.ok_or(RouterError::NoUpdateFilter)
+        };
         // A bad filter is refused before the patch can add fields.
         plan(&*self.latest(collection)?).await?;
         let patch = self.batch(collection, dirty_values).shared_patch(json).await.map_err(Box::new)?;

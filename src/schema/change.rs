@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::checked::{Entry, EntryRecord, Schema, ancestors, checked_entries};
-use super::definition::{FieldDefinition, SchemaError, refuse_collection_options};
+use super::definition::{FieldDefinition, SchemaError};
 use super::dictionary::Dictionaries;
 use super::field::FieldId;
 
@@ -15,12 +15,16 @@ type Entries = Vec<Arc<Entry>>;
 
 const CHANGEABLE: [&str; 4] = ["fields", "metadata", "synonym_sets", "curation_sets"];
 
-/// Fields to drop, fields to add after that, and new metadata.
+/// Fields to drop, fields to add after that, and new metadata and sets.
 #[derive(Debug, Default)]
 pub struct SchemaChange {
     dropped: HashSet<String>,
     added: Vec<FieldDefinition>,
     metadata: Option<Map<String, Value>>,
+    /// The synonym sets to use from now on.
+    pub synonym_sets: Option<Vec<String>>,
+    /// The curation sets to use from now on.
+    pub curation_sets: Option<Vec<String>>,
 }
 
 impl SchemaChange {
@@ -28,12 +32,22 @@ impl SchemaChange {
     pub fn new(body: &Map<String, Value>) -> Result<Self, SchemaError> {
         let bad = |problem: &str| SchemaError::BadChange(problem.to_owned());
         if body.is_empty() || body.keys().any(|key| !CHANGEABLE.contains(&key.as_str())) {
-            return Err(bad("A change must give `fields`, `metadata` or both, and nothing else"));
+            return Err(bad(
+                "A change must give some of `fields`, `metadata`, `synonym_sets` and `curation_sets`, and nothing else",
+            ));
         }
-        refuse_collection_options(body)?;
+
         let metadata = |value: &Value| value.as_object().cloned().ok_or(bad("`metadata` must be an object"));
-        let mut change =
-            Self { metadata: body.get("metadata").map(metadata).transpose()?, ..Self::default() };
+        let names = |key: &str| {
+            let names = body.get(key).map(Vec::deserialize).transpose();
+            names.map_err(|_| bad(&format!("`{key}` must be an array of names")))
+        };
+        let mut change = Self {
+            metadata: body.get("metadata").map(metadata).transpose()?,
+            synonym_sets: names("synonym_sets")?,
+            curation_sets: names("curation_sets")?,
+            ..Self::default()
+        };
         let Some(fields) = body.get("fields") else { return Ok(change) };
         let fields = fields.as_array().filter(|fields| !fields.is_empty());
         for field in fields.ok_or_else(|| bad("`fields` must be an array of one field or more"))? {
@@ -49,6 +63,11 @@ impl SchemaChange {
         }
         Ok(change)
     }
+
+    /// The collections that its new fields refer to.
+    pub fn referred(&self) -> impl Iterator<Item = &str> {
+        self.added.iter().filter_map(FieldDefinition::referred)
+    }
 }
 
 impl Schema {
@@ -56,6 +75,8 @@ impl Schema {
     pub fn changed(&self, change: &SchemaChange, dictionaries: &Dictionaries) -> Result<Self, SchemaError> {
         let (mut collection, mut history) = (self.collection.clone(), self.history.clone());
         collection.metadata = change.metadata.clone().or(collection.metadata);
+        collection.synonym_sets = change.synonym_sets.clone().unwrap_or(collection.synonym_sets);
+        collection.curation_sets = change.curation_sets.clone().unwrap_or(collection.curation_sets);
         history.revision += 1;
         history.epoch.0 += u32::from(!change.dropped.is_empty() || !change.added.is_empty());
 

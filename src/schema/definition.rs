@@ -16,7 +16,7 @@ const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 pub(super) const MAX_NAME_BYTES: usize = 255;
 
 /// Typesense options that this release does not honour. They may be given only as "off".
-const UNSUPPORTED_COLLECTION_OPTIONS: [&str; 3] = ["synonym_sets", "curation_sets", "voice_query_model"];
+const UNSUPPORTED_COLLECTION_OPTIONS: [&str; 1] = ["voice_query_model"];
 const UNSUPPORTED_FIELD_OPTIONS: [&str; 4] = ["num_dim", "embed", "vec_dist", "hnsw_params"];
 
 /// The body of `POST /collections`.
@@ -38,6 +38,12 @@ pub struct CollectionDefinition {
     /// Symbols that are part of words.
     #[serde(default)]
     pub symbols_to_index: Vec<String>,
+    /// The synonym sets that its searches use, besides its own.
+    #[serde(default)]
+    pub synonym_sets: Vec<String>,
+    /// The curation sets that they use, besides its own.
+    #[serde(default)]
+    pub curation_sets: Vec<String>,
     /// Anything that the owner wants kept with the collection.
     #[serde(default)]
     pub metadata: Option<Map<String, Value>>,
@@ -129,10 +135,15 @@ pub enum SchemaError {
 }
 
 impl CollectionDefinition {
+    /// The collections that its fields refer to.
+    pub fn referred(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().filter_map(FieldDefinition::referred)
+    }
+
     /// Checks all but the fields.
     pub(super) fn check(&self) -> Result<(), SchemaError> {
         check_name(&self.name, "A collection's name")?;
-        refuse_collection_options(&self.other)?;
+        refuse_options(&self.other, &UNSUPPORTED_COLLECTION_OPTIONS, "")?;
         let separators = &characters(&self.token_separators, "token_separators")?;
         let symbols = &characters(&self.symbols_to_index, "symbols_to_index")?;
         WordRules::new(TextOptions { symbols, separators, ..TextOptions::default() })?;
@@ -141,6 +152,10 @@ impl CollectionDefinition {
 }
 
 impl FieldDefinition {
+    pub(super) fn referred(&self) -> Option<&str> {
+        self.reference.as_ref()?.split_once('.').map(|(collection, _)| collection)
+    }
+
     pub(super) fn declared_type(&self) -> Result<DeclaredType, SchemaError> {
         match (self.kind.as_str(), self.kind.parse()) {
             ("auto", _) => Ok(DeclaredType::Auto),
@@ -267,15 +282,12 @@ impl FieldDefinition {
     }
 }
 
-pub(super) fn check_name(name: &str, what: &'static str) -> Result<(), SchemaError> {
+/// Requires a name to be short, and fit to show.
+pub fn check_name(name: &str, what: &'static str) -> Result<(), SchemaError> {
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.chars().any(char::is_control) {
         return Err(SchemaError::BadName { what });
     }
     Ok(())
-}
-
-pub(super) fn refuse_collection_options(given: &Map<String, Value>) -> Result<(), SchemaError> {
-    refuse_options(given, &UNSUPPORTED_COLLECTION_OPTIONS, "")
 }
 
 fn refuse_options(given: &Map<String, Value>, unsupported: &[&str], place: &str) -> Result<(), SchemaError> {

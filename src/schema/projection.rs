@@ -7,6 +7,8 @@ use super::json::{append_key, elements, members};
 pub struct Projection {
     include: Vec<String>,
     exclude: Vec<String>,
+    /// What it can only narrow.
+    outer: Option<Box<Self>>,
 }
 
 impl Projection {
@@ -15,22 +17,42 @@ impl Projection {
         let paths = |list: &str| {
             list.split(',').map(str::trim).filter(|path| !path.is_empty()).map(str::to_owned).collect()
         };
-        Self { include: paths(include), exclude: paths(exclude) }
+        Self { include: paths(include), exclude: paths(exclude), outer: None }
+    }
+
+    /// The same, but never showing what `outer` leaves out.
+    pub fn within(self, outer: Self) -> Self {
+        Self { outer: (!outer.shows_all()).then(|| outer.into()), ..self }
+    }
+
+    /// Whether the field at `path` is left out by name.
+    pub fn rules_out(&self, path: &str) -> bool {
+        self.exclude.iter().any(|pattern| covers(pattern, path))
+    }
+
+    /// Whether the field at `path` is left out, by name or by not being asked for.
+    pub fn hides(&self, path: &str) -> bool {
+        self.rules_out(path)
+            || !(self.include.is_empty() || self.include.iter().any(|pattern| covers(pattern, path)))
     }
 
     /// Whether `exclude_fields` names this very key.
     pub fn excludes(&self, key: &str) -> bool {
         self.exclude.iter().any(|path| path == key)
+            || self.outer.as_ref().is_some_and(|outer| outer.excludes(key))
     }
 
     /// Whether it leaves nothing out.
     pub fn shows_all(&self) -> bool {
-        self.include.is_empty() && self.exclude.is_empty()
+        self.include.is_empty() && self.exclude.is_empty() && self.outer.is_none()
     }
 
     /// Appends the visible part of `document`.
     pub fn append(&self, document: &[u8], reply: &mut Vec<u8>) {
-        if self.shows_all() {
+        let mut allowed = Vec::new();
+        self.outer.iter().for_each(|outer| outer.append(document, &mut allowed));
+        let document = if self.outer.is_some() { &allowed } else { document };
+        if self.include.is_empty() && self.exclude.is_empty() {
             reply.extend_from_slice(document);
         } else if !self.append_value(document, "", self.include.is_empty(), reply) {
             reply.extend_from_slice(b"{}");
@@ -76,7 +98,7 @@ impl Projection {
         reply: &mut Vec<u8>,
     ) -> bool {
         let path = format!("{prefix}{key}");
-        if self.exclude.iter().any(|pattern| covers(pattern, &path)) {
+        if self.rules_out(&path) {
             return false;
         }
         let included = included || self.include.iter().any(|pattern| covers(pattern, &path));

@@ -255,7 +255,7 @@ impl<'a> Keys<'a> {
     /// The entry's hit, with a score if that is a key.
     pub fn hit(&self, entry: &Entry) -> Hit {
         let doc = doc_of(entry);
-        let mut hit = Hit { order: OrderKey::default(), score: 0, part: 0, segment: 0, doc };
+        let mut hit = Hit { order: OrderKey::default(), score: 0, part: 0, segment: 0, doc, pin: 0 };
         for (index, (Key { sort, .. }, &rank)) in self.keys.iter().zip(entry).enumerate() {
             self.push_key(index, rank, doc, &mut hit.order);
             hit.score = if sort.is_score() { directed(sort, rank) } else { hit.score };

@@ -100,15 +100,13 @@ impl<'a> Sources<'a, '_> {
                 ),
             ),
             Condition::Empty(field) => self.term(segment.text(*field)?.postings(Marker::EMPTY.term())?),
-            Condition::LongString { field, folded, is_prefix } => {
+            Condition::LongString { field, text: wanted, is_prefix, is_exact } => {
                 let mut reader = DocumentReader::default();
-                let fits = move |text: &str| {
-                    let own = fold_case(text);
-                    if *is_prefix {
-                        strip_accents(&own).starts_with(&*strip_accents(folded))
-                    } else {
-                        own == *folded
-                    }
+                let fits = move |text: &str| match (is_exact, is_prefix) {
+                    (true, true) => text.starts_with(wanted),
+                    (true, false) => text == wanted,
+                    (false, true) => strip_accents(&fold_case(text)).starts_with(&*strip_accents(wanted)),
+                    (false, false) => fold_case(text) == *wanted,
                 };
                 self.test(move |doc| reader.any_string(segment.stored().record(doc).1, field, fits))
             }

@@ -68,6 +68,8 @@ pub struct Hit {
     pub segment: u32,
     /// Its place in that segment.
     pub doc: DocOrdinal,
+    /// Its place from 1 among the search's pins, or 0 if it was ranked.
+    pub pin: u32,
 }
 
 impl Hit {
@@ -121,7 +123,8 @@ pub struct Partial {
 }
 
 impl Partial {
-    pub(super) fn all_hits(&mut self) -> impl Iterator<Item = &mut Hit> {
+    /// Every hit, in a group or not.
+    pub fn all_hits(&mut self) -> impl Iterator<Item = &mut Hit> {
         self.hits.iter_mut().chain(self.groups.values_mut().flat_map(|group| &mut group.hits))
     }
 
@@ -168,14 +171,39 @@ impl Partial {
             .for_each(|(variant, count)| *self.variants.entry(variant).or_default() += count);
     }
 
+    /// Adds the result over the pinned documents. Their hits go ahead of the ranked ones, in the order of
+    /// their pins, and so does each within its group.
+    pub fn add_pinned(&mut self, mut pinned: Self, plan: &Plan) {
+        self.found += pinned.found;
+        self.is_cut_off |= pinned.is_cut_off;
+        self.tallies.iter_mut().zip(pinned.tallies).for_each(|(own, other)| own.merge(other));
+        pinned.hits.sort_unstable_by_key(|hit| hit.pin);
+        self.hits.splice(..0, pinned.hits);
+        for (name, mut group) in pinned.groups {
+            group.hits.sort_unstable_by_key(|hit| hit.pin);
+            if let Some(mut ranked) = self.groups.remove(&name) {
+                let hits = std::mem::take(&mut group.hits)
+                    .into_iter()
+                    .chain(std::mem::take(&mut ranked.hits))
+                    .collect();
+                group.merge(ranked, 0);
+                group.hits = hits;
+            }
+            group.hits.truncate(plan.grouping.as_ref().map_or(0, |grouping| grouping.limit));
+            self.groups.insert(name, group);
+        }
+    }
+
     /// Every group, in no order.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.values()
     }
 
-    /// Takes the groups that the plan ranks, in the order of their best hits.
+    /// Takes the groups that the plan ranks, in the order of their best hits, after the pinned ones.
     pub fn take_best_groups(&mut self, plan: &Plan) -> Vec<Group> {
-        let mut groups: Vec<_> = std::mem::take(&mut self.groups).into_values().collect();
+        let (mut pinned, mut groups): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.groups).into_values().partition(|group| group.hits[0].pin > 0);
+        pinned.sort_unstable_by_key(|group| group.hits[0].pin);
         if let Some(index) = plan.sort.iter().position(|key| matches!(key.source, SortSource::GroupSize)) {
             groups
                 .iter_mut()
@@ -188,6 +216,7 @@ impl Partial {
             groups.truncate(plan.hits_to_rank());
         }
         groups.sort_unstable_by(order);
+        groups.splice(..0, pinned);
         groups
     }
 }

@@ -13,6 +13,7 @@
 mod catalog;
 mod directory;
 mod error;
+mod named;
 mod records;
 mod segment_file;
 mod shard_store;
@@ -20,6 +21,7 @@ mod shard_store;
 pub use catalog::{CatalogRecord, StoredCatalog};
 pub use directory::DataDirectory;
 pub use error::StoreError;
+pub use named::{Drawer, Record};
 pub use records::{Change, Checkpoint, CollectionId, Commit, Progress, SavedSegment, StoredDocument};
 pub use segment_file::{MIN_MAPPED_BYTES, SegmentFile, SegmentFileWriter, SegmentFolder, is_resident};
 pub use shard_store::ShardStore;

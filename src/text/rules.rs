@@ -45,6 +45,19 @@ pub struct WordRules {
     separators: Vec<char>,
     pub(super) stemming: Option<Stemming>,
     respelling: Option<Respelling>,
+    /// Empty for English, which is the default.
+    language: Box<str>,
+}
+
+fn language_of(locale: &str) -> Result<&str, RulesError> {
+    match locale.split(['-', '_']).next().unwrap_or_default() {
+        "" => Ok("en"),
+        "nb" | "nn" => Ok("no"),
+        code if matches!(code.len(), 2 | 3) && code.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
+            Ok(code)
+        }
+        _ => Err(RulesError::Locale(locale.to_owned())),
+    }
 }
 
 impl WordRules {
@@ -56,14 +69,7 @@ impl WordRules {
         if options.symbols.iter().any(|symbol| symbol.is_whitespace() || symbol.is_control()) {
             return Err(RulesError::Symbol);
         }
-        let language = match options.locale.split(['-', '_']).next().unwrap_or_default() {
-            "" => "en",
-            "nb" | "nn" => "no",
-            code if matches!(code.len(), 2 | 3) && code.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
-                code
-            }
-            _ => return Err(RulesError::Locale(options.locale.to_owned())),
-        };
+        let language = language_of(options.locale)?;
         let stemming = match (Algorithm::from_name(language).ok(), options.dictionary) {
             (_, None) if !options.stem => None,
             (None, None) => return Err(RulesError::NoStemmer(options.locale.to_owned())),
@@ -80,7 +86,14 @@ impl WordRules {
             separators: sorted(options.separators.to_vec()),
             stemming,
             respelling: Respelling::of(language),
+            language: if language == "en" { "" } else { language }.into(),
         })
+    }
+
+    /// Whether `locale` names their language.
+    pub fn is_for(&self, locale: &str) -> bool {
+        let own = if self.language.is_empty() { "en" } else { &self.language };
+        language_of(locale).is_ok_and(|language| language.eq_ignore_ascii_case(own))
     }
 
     /// A folded word without accents, as the locale indexes it.

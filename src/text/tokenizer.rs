@@ -65,6 +65,12 @@ pub struct Tokenizer {
     stems: StemCache,
 }
 
+impl Default for Tokenizer {
+    fn default() -> Self {
+        Self::new(SimdLevel::best())
+    }
+}
+
 impl Tokenizer {
     /// A tokeniser that classifies bytes with the given instruction set.
     pub fn new(level: SimdLevel) -> Self {

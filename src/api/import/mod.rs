@@ -14,9 +14,9 @@ use futures_util::future::join;
 
 use self::lines::{Line, LineSplitter};
 use self::results::{Echo, Results};
+use super::call::Call;
 use super::documents::{action, dirty_values};
 use super::error::ApiError;
-use super::params::Params;
 use super::reply;
 use crate::http::{BodyError, RequestBody, Response};
 use crate::router::{Action, BatchOutcome, CollectionRef, Operation, Router};
@@ -47,12 +47,8 @@ struct Import {
     results: Rc<Results>,
 }
 
-pub(super) async fn import(
-    router: Rc<Router>,
-    collection: CollectionRef,
-    params: &Params<'_>,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
+pub(super) async fn import(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
+    let (router, collection, params) = (call.router.clone(), call.collection()?, &call.params);
     // Only a hint, but a malformed one is still an error.
     params.number("batch_size")?;
     let results = Rc::new(Results::default());

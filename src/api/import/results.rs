@@ -141,7 +141,7 @@ fn render(outcome: Outcome, echo: Echo) -> Vec<u8> {
         Ok(stored) if echo.line.is_some() => line.push_raw(",\"document\":").extend_from_slice(&stored),
         Ok(_) => {}
         Err(error) => {
-            let ApiError { status, message } = error.into();
+            let ApiError { status, message, .. } = error.into();
             line.push_raw(",\"code\":")
                 .push_json(&status.as_u16())
                 .push_raw(",\"error\":")

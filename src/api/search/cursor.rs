@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::api::error::ApiError;
-use crate::query::SearchRequest;
+use crate::query::{SearchRequest, Served};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Cursor {
     /// The [`signature`] of the search that gave it.
     pub signature: u32,
-    pub order: Box<[u8]>,
+    /// That of the last hit that was ranked, if any has been.
+    pub order: Option<Box<[u8]>>,
+    pub served: Served,
     /// BM25's statistics on the first page. Any write changes them, and with them every score.
     pub statistics: Box<[u64]>,
 }
@@ -34,13 +36,14 @@ impl Cursor {
             .ok()
             .and_then(|bytes| postcard::from_bytes::<Self>(&bytes).ok());
         let cursor = decoded
-            .filter(|cursor| cursor.order.len() >= size_of::<u64>() && cursor.signature == signature(request))
+            .filter(|cursor| cursor.order.as_ref().is_none_or(|order| order.len() >= size_of::<u64>()) && cursor.signature == signature(request))
             .ok_or_else(|| {
                 ApiError::bad_request(
                     "Parameter `cursor` must be the `next_cursor` of a search with the same `q`, `sort_by` and `group_by`.",
                 )
             })?;
-        (request.after, request.statistics) = (Some(cursor.order), cursor.statistics);
+        (request.after, request.statistics, request.served) =
+            (cursor.order, cursor.statistics, cursor.served);
         Ok(())
     }
 }

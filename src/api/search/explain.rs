@@ -16,6 +16,12 @@ const MAX_LISTED: usize = 20;
 
 pub(super) fn search(results: &SearchResults) -> Value {
     let (plan, schema) = (&results.search.plan, Describer(&results.schema));
+    // A join stands in the plan as the keys that it found, some of which may be others' documents'.
+    let filter = if results.search.is_bound {
+        "(not shown: the API key has a filter)".into()
+    } else {
+        schema.condition(&plan.filter)
+    };
     let mut began = std::time::Duration::ZERO;
     let stages = results.stages.iter().map(|stage| {
         let shards = stage.shards.iter().map(|shard| json!({"found": shard.found, "segments": shard.segments, "micros": shard.elapsed.as_micros()}));
@@ -26,8 +32,8 @@ pub(super) fn search(results: &SearchResults) -> Value {
         "plan": {
             "ranking": if plan.tiered.is_some() { "tiered" } else if plan.is_scored() { "bm25" } else { "none" },
             "text": plan.tiered.as_ref().filter(|tiered| tiered.selects).map_or_else(|| schema.condition(&plan.text), |tiered| schema.tiered(tiered)),
-            "filter": schema.condition(&plan.filter),
-            "sort": plan.sort.iter().map(|key| schema.sort_key(key)).collect::<Value>(),
+            "filter": filter,
+            "sort": plan.sort.iter().filter(|key| !results.search.is_bound || !matches!(key.final_source(), SortSource::Rules(_))).map(|key| schema.sort_key(key)).collect::<Value>(),
             "counted_fields": plan.tallies.iter().map(|&field| schema.name(field)).collect::<Value>(),
         },
         "stages": stages.collect::<Value>(),
@@ -108,8 +114,8 @@ impl Describer<'_> {
             Condition::Values(field, ranges) => {
                 json!({self.name(*field): ranges.iter().take(MAX_LISTED).map(|range| self.range(*field, range)).collect::<Value>(), "count": ranges.len()})
             }
-            Condition::LongString { field, folded, is_prefix } => {
-                json!({&field.name: folded, "read_from_document": true, "prefix": is_prefix})
+            Condition::LongString { field, text, is_prefix, .. } => {
+                json!({&field.name: text, "read_from_document": true, "prefix": is_prefix})
             }
             Condition::Empty(field) => json!({"empty": self.name(*field)}),
             Condition::Within(field, area) => json!({self.name(*field): {"within": area}}),

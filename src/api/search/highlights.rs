@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::params::SearchParams;
 use crate::api::reply::JsonText;
-use crate::query::Names;
+use crate::query::{Names, Scope};
 use crate::router::{Highlighter, Marked, SearchResults, Snippet, SnippetOptions};
 use crate::schema::{Field, FieldId, Projection};
 use crate::text::{Tokenizer, fold_case};
@@ -43,7 +43,7 @@ impl HighlightOptions {
             marks: asked.marks,
         };
         let Some(text) = &results.search.text else { return options };
-        let names = Names::new(&results.schema, &());
+        let names = Names::new(&results.schema, &(), Scope::ALL);
         let named = |list: &str| {
             let fields = list
                 .split(',')
@@ -90,6 +90,7 @@ impl HighlightOptions {
         Some(HitHighlighter {
             options: self,
             fields,
+            allowed: &results.search.shown,
             highlighter: Highlighter::new(text, results.search.allowed_typos(), tokenizer),
         })
     }
@@ -146,6 +147,8 @@ struct Within {
 pub(super) struct HitHighlighter<'a> {
     options: &'a HighlightOptions,
     fields: Vec<(&'a Field, bool)>,
+    /// What the caller's key shows, which naming a field does not widen.
+    allowed: &'a Projection,
     highlighter: Highlighter<'a>,
 }
 
@@ -159,7 +162,9 @@ impl<'a> HitHighlighter<'a> {
         corrections: &mut BTreeMap<&'a str, BTreeSet<String>>,
     ) {
         let mut visible = Vec::new();
-        if !self.options.are_named && !projection.shows_all() || !self.options.are_shown {
+        let projection =
+            if self.options.are_named && self.options.are_shown { self.allowed } else { projection };
+        if !projection.shows_all() {
             projection.append(document, &mut visible);
         }
         let json = str::from_utf8(if visible.is_empty() { document } else { &visible }).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! The search routes.
 
+mod cache;
 mod cursor;
 mod explain;
 mod highlights;
@@ -7,45 +8,149 @@ mod multi;
 mod params;
 mod render;
 
+use std::borrow::Cow;
 use std::time::Instant;
 
+use bytes::Bytes;
+use serde_json::json;
 use serde_json::value::RawValue;
 
+pub(super) use self::cache::ReplyCache;
 pub(super) use self::multi::multi_search;
 use self::params::{Paging, SearchParams};
 use self::render::Page;
+use super::analytics::note_search;
+use super::call::Call;
+use super::curation::presets::searches_of;
 use super::error::ApiError;
 use super::params::Params;
 use super::reply;
-use crate::http::{Response, ResponseBody, StatusCode};
-use crate::router::{Collection, Router, RouterError, SearchResults, ShardError};
+use crate::access::Grant;
+use crate::http::{RequestBody, Response};
+use crate::query::Scope;
+use crate::router::{CollectionRef, Router, RouterError, SearchResults, ShardError};
 use crate::schema::Projection;
 
 /// The most that one page's documents may add up to.
 const MAX_PAGE_BYTES: usize = 256 << 20;
 const MAX_ATTEMPTS: usize = 8;
 
-pub(super) async fn search(
+/// A search's reply.
+#[derive(Clone)]
+struct Answer {
+    body: Bytes,
+    /// Whether anything was found, unless it is a later page or has no room for hits.
+    has_hits: Option<bool>,
+    is_cut_off: bool,
+}
+
+/// Which presets can give a search its defaults.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presets {
+    /// Those that hold one search. One with `searches` has already stood in for a `multi_search`'s body.
+    Single,
+    /// Those with `searches` too, by their first.
+    All,
+}
+
+/// Adds to a search's own parameters those of its key, which win, and those of its preset, which yield.
+fn complete<'a>(
     router: &Router,
-    collection: &Collection,
-    params: &Params<'_>,
+    grant: &'a Grant,
+    params: &mut Cow<'_, Params<'a>>,
+    usable: Presets,
+) -> Result<(), ApiError> {
+    if !grant.parameters.is_empty() {
+        params.to_mut().put_first(&grant.parameters);
+    }
+    let preset = params.get("preset").and_then(|name| router.registry().presets.get(name).cloned());
+    if let Some(preset) =
+        preset.filter(|preset| usable == Presets::All || !preset.value.contains_key("searches"))
+    {
+        params.to_mut().put_last(searches_of(&preset)?.swap_remove(0));
+    }
+    if grant.scope.hides_fields() {
+        // They bound what is shown in any case. As defaults they bring their joins too.
+        let Scope { include_fields, exclude_fields, .. } = &grant.scope;
+        params.to_mut().put_last([
+            ("include_fields", include_fields.as_str()),
+            ("exclude_fields", exclude_fields.as_str()),
+        ]);
+    }
+    Ok(())
+}
+
+/// The parameters of a route that searches the collection in its path.
+pub(super) async fn parameters<'a>(
+    call: &'a Call<'a>,
+    body: Option<RequestBody>,
+) -> Result<Cow<'a, Params<'a>>, ApiError> {
+    let mut params = Cow::Borrowed(&call.params);
+    if let Some(body) = body {
+        Box::pin(params.to_mut().add_body(body)).await?;
+    }
+    complete(call.router, &call.grant, &mut params, Presets::All).map(|()| params)
+}
+
+pub(super) async fn search<'a>(call: &'a Call<'a>, body: Option<RequestBody>) -> Result<Response, ApiError> {
+    let (collection, params) = (call.collection()?, parameters(call, body).await?);
+    Ok(reply::ok_raw(answer(call, &call.grant, &collection, &params).await?))
+}
+
+pub(super) async fn facet_counts<'a>(
+    call: &'a Call<'a>,
+    body: Option<RequestBody>,
 ) -> Result<Response, ApiError> {
-    let body = find(router, collection, params, None).await?.render(router).await;
-    Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(body)))
+    let (collection, mut params) = (call.collection()?, parameters(call, body).await?);
+    if params.get("facet_by").is_none_or(|fields| fields.trim().is_empty()) {
+        return Err(ApiError::bad_request("Parameter `facet_by` is required."));
+    }
+    params.to_mut().put_last([("q", "*")]);
+    let page = find(call.router, call.scope(), &collection, &params, Some(Paging::NO_HITS)).await?;
+    Ok(reply::ok_raw(call.router.compute(page.is_heavy(), move |_| page.write_counts()).await))
+}
+
+pub(super) async fn clear_cache(call: &Call<'_>) -> Result<Response, ApiError> {
+    call.router.expire_caches().await?;
+    Ok(reply::ok(&json!({"success": true})))
+}
+
+/// The reply to a search whose parameters are complete.
+async fn answer(
+    call: &Call<'_>,
+    grant: &Grant,
+    collection: &CollectionRef,
+    params: &Params<'_>,
+) -> Result<Bytes, ApiError> {
+    let search = async || {
+        let page = find(call.router, &grant.scope, collection, params, None).await?;
+        let (has_hits, is_cut_off) = (page.has_hits(), page.results.is_cut_off);
+        Ok(Answer { body: page.render(call.router).await.into(), has_hits, is_cut_off })
+    };
+    let answer = if params.flag("use_cache") {
+        Box::pin(call.api.cache.serve(call.router, (grant, collection, params), search())).await?
+    } else {
+        search().await?
+    };
+    answer.has_hits.inspect(|&has_hits| note_search(call, collection, params, has_hits));
+    Ok(answer.body)
 }
 
 /// Runs a search. With `paging`, all hits up to the end of that page are found, in place of its own.
 async fn find(
     router: &Router,
-    collection: &Collection,
+    scope: &Scope,
+    collection: &CollectionRef,
     params: &Params<'_>,
     paging: Option<Paging>,
 ) -> Result<Page, ApiError> {
     let started = Instant::now();
     let filters = params.filters();
-    let mut asked = SearchParams::read(params, &filters)?;
-    if let Some(Paging { offset, limit, .. }) = paging {
-        (asked.request.offset, asked.request.limit) = (0, limit.saturating_add(offset as usize));
+    let mut asked = SearchParams::read(params, &filters, scope)?;
+    paging.unwrap_or(asked.paging).check_depth(params)?;
+    if let Some(paging) = paging {
+        (asked.request.offset, asked.request.limit) =
+            (0, paging.limit.saturating_add(paging.offset as usize));
     }
     let mut attempts = 1..MAX_ATTEMPTS;
     let (results, projection, joined) = loop {
@@ -67,12 +172,12 @@ async fn find(
 /// The results, what is shown of each hit, and if others are joined to them, the hits' documents.
 async fn run(
     router: &Router,
-    collection: &Collection,
+    collection: &CollectionRef,
     asked: &SearchParams<'_>,
 ) -> Result<(SearchResults, Projection, Vec<Box<RawValue>>), RouterError> {
-    let results = router.search(collection, &asked.request, &asked.marks).await?;
+    let results = router.curated_search(collection, &asked.request, &asked.curation, &asked.marks).await?;
     let lists = [asked.include_fields, asked.exclude_fields];
-    let selected = router.selected(collection, lists, &results.search.joins).await?;
+    let selected = router.selected(collection, lists, &results.search.joins, asked.request.scope).await?;
     let mut joined = Vec::new();
     if !selected.related.is_empty() {
         joined = Box::pin(router.with_related(&results, &selected)).await?;

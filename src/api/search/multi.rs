@@ -1,22 +1,30 @@
 //! `/multi_search`: several searches side by side, or their union.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 use std::time::Instant;
+
+use bytes::Bytes;
 
 use futures_util::future::{join_all, try_join_all};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::find;
 use super::params::Paging;
 use super::render::{Page, write_position};
-use crate::access::ApiKey;
+use super::{Presets, answer, complete, find};
+use crate::access::Grant;
+use crate::api::KEY_NAME;
+use crate::api::analytics::note_search;
+use crate::api::call::Call;
+use crate::api::curation::presets::searches_of;
 use crate::api::error::ApiError;
-use crate::api::params::{Params, json_body};
+use crate::api::params::{MAX_JSON_BODY_BYTES, Params, json_body};
 use crate::api::reply::{self, JsonText};
-use crate::http::{RequestBody, Response, ResponseBody, StatusCode};
-use crate::query::{Grouping, SortKey, SortSource};
-use crate::router::{Router, Row};
+use crate::http::{RequestBody, Response, StatusCode};
+use crate::query::{Grouping, Pins, SortKey, SortSource};
+use crate::router::{CollectionRef, Router, Row};
 use crate::schema::{FieldId, Scalar};
 use crate::text::Tokenizer;
 
@@ -35,72 +43,117 @@ struct Searches {
     remove_duplicates: Value,
 }
 
-pub(in crate::api) async fn multi_search(
-    router: &Router,
-    key: &ApiKey,
-    common: &Params<'_>,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
-    let Searches { searches, union, remove_duplicates } = json_body(body).await?;
-    let most = common.number("limit_multi_searches")?.unwrap_or(DEFAULT_MAX_SEARCHES).min(MAX_SEARCHES);
-    if searches.len() as u64 > most {
-        return Err(ApiError::bad_request(format!(
-            "There are {} searches, which is over `limit_multi_searches`, {most}.",
-            searches.len()
-        )));
+/// One of the searches, with its parameters complete.
+struct Entry<'a> {
+    grant: &'a Grant,
+    params: Cow<'a, Params<'a>>,
+}
+
+impl Entry<'_> {
+    fn collection(&self, router: &Router) -> Result<CollectionRef, ApiError> {
+        let missing = || ApiError::new(StatusCode::NOT_FOUND, "Each search needs a `collection`.");
+        Ok(router.collection(self.params.get("collection").ok_or_else(missing)?)?)
     }
-    let mut entries = Vec::with_capacity(searches.len());
-    for search in searches {
-        if search
-            .get("x-typesense-api-key")
-            .is_some_and(|own| !own.as_str().is_some_and(|own| key.accepts(own.as_bytes())))
-        {
-            return Err(ApiError::new(
-                StatusCode::UNAUTHORIZED,
-                "The API key of one of the searches is not valid.",
-            ));
+}
+
+/// The searches of the preset that the request names, if it has some, or else those of the body.
+async fn read_searches(call: &Call<'_>, body: RequestBody) -> Result<Searches, ApiError> {
+    let fixed =
+        call.grant.parameters.iter().find(|(name, _)| name == "preset").map(|(_, name)| name.as_str());
+    let preset = fixed
+        .or(call.params.get("preset"))
+        .and_then(|name| call.router.registry().presets.get(name).cloned());
+    let Some(preset) = preset.filter(|preset| preset.value.contains_key("searches")) else {
+        return json_body(body).await;
+    };
+    // The body is read only so that the connection can go on.
+    body.collect(MAX_JSON_BODY_BYTES).await?;
+    let members =
+        |pairs: Vec<(String, String)>| pairs.into_iter().map(|(name, text)| (name, text.into())).collect();
+    let [union, remove_duplicates] =
+        ["union", "remove_duplicates"].map(|key| preset.value.get(key).cloned().unwrap_or_default());
+    let searches = searches_of(&preset)?.into_iter().map(members).collect();
+    Ok(Searches { searches, union, remove_duplicates })
+}
+
+pub(in crate::api) async fn multi_search(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
+    let common = &call.params;
+    let Searches { searches, union, remove_duplicates } = read_searches(call, body).await?;
+    let own_grant = |search: &Map<String, Value>| {
+        let key = search.get(KEY_NAME).map(|key| call.api.admit(key.as_str().unwrap_or_default().as_bytes()));
+        key.unwrap_or_else(|| Ok(call.grant.clone()))
+    };
+    let count = searches.len();
+    let grants = searches.iter().take(MAX_SEARCHES as usize).map(own_grant).collect::<Result<Vec<_>, _>>()?;
+    let mut overall = common.clone();
+    overall.put_first(&call.grant.parameters);
+    let check_count = |params: &Params<'_>| {
+        let most = params.number("limit_multi_searches")?.unwrap_or(DEFAULT_MAX_SEARCHES).min(MAX_SEARCHES);
+        let refusal = || {
+            ApiError::bad_request(format!(
+                "There are {count} searches, which is over `limit_multi_searches`, {most}."
+            ))
+        };
+        (count as u64 <= most).then_some(()).ok_or_else(refusal)
+    };
+    check_count(&overall)?;
+    let mut entries = Vec::with_capacity(count);
+    for (search, grant) in searches.into_iter().zip(&grants) {
+        let mut params = Cow::Borrowed(common);
+        params.to_mut().add_members(search)?;
+        complete(call.router, grant, &mut params, Presets::Single)?;
+        grant.permit(call.action, params.get("collection"))?;
+        if grant.parameters.iter().any(|(name, _)| name == "limit_multi_searches") {
+            check_count(&params)?;
         }
-        let mut params = common.clone();
-        params.add_members(search)?;
-        entries.push(params);
+        entries.push(Entry { grant, params });
     }
+    throttle(call, &grants).await?;
     let is = |flag: &Value, truth: bool| {
         *flag == truth || flag.as_str().and_then(|text| text.parse().ok()) == Some(truth)
     };
-    let body = if is(&union, true) {
-        unite(router, common, &entries, !is(&remove_duplicates, false)).await.unwrap_or_else(failure)
+    Ok(reply::ok_raw(if is(&union, true) {
+        unite(call, &overall, &entries, !is(&remove_duplicates, false)).await.unwrap_or_else(failure)
     } else {
-        side_by_side(router, &entries).await?
-    };
-    Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(body)))
+        side_by_side(call, &entries).await?
+    }))
+}
+
+/// Each search counts as a request of its key. The request itself has been counted as one.
+async fn throttle(call: &Call<'_>, grants: &[Rc<Grant>]) -> Result<(), ApiError> {
+    let mut paid = 1;
+    for run in grants.chunk_by(Rc::ptr_eq) {
+        let is_callers = run[0].identity == call.grant.identity;
+        let requests = run.len() as u32 - if is_callers { std::mem::take(&mut paid) } else { 0 };
+        if requests > 0 {
+            call.throttle(&run[0], requests).await?;
+        }
+    }
+    Ok(())
 }
 
 fn failure(error: ApiError) -> Vec<u8> {
     json!({"code": error.status.as_u16(), "error": error.message}).to_string().into_bytes()
 }
 
-async fn find_entry(router: &Router, params: &Params<'_>, paging: Option<Paging>) -> Result<Page, ApiError> {
-    let unnamed = || ApiError::new(StatusCode::NOT_FOUND, "Each search needs a `collection`.");
-    let name = params.get("collection").ok_or_else(unnamed)?;
-    find(router, &*router.collection(name)?, params, paging).await
-}
-
-async fn side_by_side(router: &Router, entries: &[Params<'_>]) -> Result<Vec<u8>, ApiError> {
-    let answer = async |params| match find_entry(router, params, None).await {
-        Ok(page) => page.render(router).await,
-        Err(error) => failure(error),
+async fn side_by_side(call: &Call<'_>, entries: &[Entry<'_>]) -> Result<Vec<u8>, ApiError> {
+    let search = async |entry: &Entry<'_>| {
+        answer(call, entry.grant, &entry.collection(call.router)?, &entry.params).await
     };
+    let answer = async |entry| search(entry).await.unwrap_or_else(|error| failure(error).into());
     let mut results = Vec::with_capacity(entries.len());
     for entries in entries.chunks(SEARCHES_AT_ONCE) {
         results.extend(join_all(entries.iter().map(answer)).await);
-        if results.iter().map(Vec::len).sum::<usize>() > MAX_REPLY_BYTES {
+        if results.iter().map(Bytes::len).sum::<usize>() > MAX_REPLY_BYTES {
             return Err(ApiError::over_limit(format!(
                 "The results are over the limit of {MAX_REPLY_BYTES} bytes. Send fewer searches."
             )));
         }
     }
     let mut body = Vec::with_capacity(results.iter().map(|result| result.len() + 1).sum::<usize>() + 16);
-    body.push_raw("{\"results\":").push_list(results, |body, result| body.extend(result)).push(b'}');
+    body.push_raw("{\"results\":")
+        .push_list(results, |body, result| body.extend_from_slice(&result))
+        .push(b'}');
     Ok(body)
 }
 
@@ -146,13 +199,21 @@ fn kind_of_rows(page: &Page) -> (&str, Option<(Vec<FieldId>, bool)>) {
 }
 
 async fn unite(
-    router: &Router,
+    call: &Call<'_>,
     common: &Params<'_>,
-    entries: &[Params<'_>],
+    entries: &[Entry<'_>],
     removes_duplicates: bool,
 ) -> Result<Vec<u8>, ApiError> {
-    let (started, paging) = (Instant::now(), Paging::read(common)?);
-    let pages = try_join_all(entries.iter().map(|params| find_entry(router, params, Some(paging)))).await?;
+    let (router, started, paging) = (call.router, Instant::now(), Paging::read(common)?);
+    let search = async |entry: &Entry<'_>| {
+        let collection = entry.collection(router)?;
+        let page = find(router, &entry.grant.scope, &collection, &entry.params, Some(paging)).await?;
+        if paging.offset == 0 && paging.limit > 0 {
+            note_search(call, &collection, &entry.params, page.results.found > 0);
+        }
+        Ok::<_, ApiError>(page)
+    };
+    let pages = try_join_all(entries.iter().map(search)).await?;
     check_agreement(&pages)?;
     let sizes: HashMap<_, _> =
         pages.iter().map(|page| (page.results.schema.name(), page.results.out_of)).collect();
@@ -188,15 +249,21 @@ impl Union {
             .iter()
             .enumerate()
             .flat_map(|(index, page)| page.results.rows.iter().map(move |row| (index, row)));
-        let mut rows: Vec<_> = all.collect();
+        let pinned_at = |&(index, row): &(usize, &Row)| self.pages[index].results.best_of(row).pinned_at();
+        let (mut pinned, mut rows): (Vec<_>, Vec<_>) = all.partition(|row| pinned_at(row).is_some());
+        pinned.sort_by_key(pinned_at);
         rows.sort_by_cached_key(|&(index, row)| self.pages[index].results.best_of(row).comparable_keys());
         let mut seen = HashSet::new();
-        let is_new = move |&(index, row): &(usize, &Row)| {
+        let mut is_new = move |&(index, row): &(usize, &Row)| {
             let page = &self.pages[index];
             !self.removes_duplicates
                 || seen.insert((kind_of_rows(page), page.results.best_of(row).row_name()))
         };
-        rows.into_iter().filter(is_new).skip(self.paging.offset as usize).take(self.paging.limit)
+        pinned.retain(&mut is_new);
+        let pinned = pinned.into_iter().map(move |row| (pinned_at(&row).unwrap_or_default(), row));
+        Pins::place(rows.into_iter().filter(is_new), pinned, 0)
+            .skip(self.paging.offset as usize)
+            .take(self.paging.limit)
     }
 
     fn write(&self, tokenizer: &mut Tokenizer) -> Vec<u8> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::cursor::Cursor;
 use crate::api::error::ApiError;
-use crate::api::params::{Params, whole_number};
-use crate::query::{MatchMode, Ranking, SearchRequest, TextMatchType, TextOptions};
-use crate::router::SnippetOptions;
+use crate::api::params::{Params, choice, whole_number};
+use crate::query::{MatchMode, Pins, Ranking, Scope, SearchRequest, TextMatchType, TextOptions};
+use crate::router::{CurationRequest, SnippetOptions};
+use crate::text::MAX_TYPOS;
 
 const MAX_PER_PAGE: u64 = 250;
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(3600);
@@ -29,9 +30,12 @@ pub(super) struct Paging {
 }
 
 impl Paging {
+    pub const NO_HITS: Self = Self { position: Position::Page(1), offset: 0, limit: 0 };
+
     pub fn read(params: &Params<'_>) -> Result<Self, ApiError> {
         let default = if params.get("facet_query").is_some_and(|query| !query.is_empty()) { 0 } else { 10 };
-        let per_page = params.number("per_page")?.or(params.number("limit")?).unwrap_or(default);
+        let size = params.iter().find(|(name, _)| matches!(*name, "per_page" | "limit"));
+        let per_page = size.map_or(Ok(default), |(name, value)| whole_number(name, value))?;
         if per_page > MAX_PER_PAGE {
             return Err(ApiError::over_limit(format!(
                 "A page can have at most {MAX_PER_PAGE} hits; {per_page} were asked for."
@@ -44,20 +48,28 @@ impl Paging {
                 (page.unwrap_or(1).max(1) - 1).saturating_mul(per_page),
             ),
         };
-        if let Some(deepest) =
-            params.number("limit_hits")?.filter(|&deepest| offset.saturating_add(per_page) > deepest)
-        {
-            return Err(ApiError::over_limit(format!(
-                "This page goes past `limit_hits`, which is {deepest}."
-            )));
-        }
         Ok(Self { position, offset, limit: per_page as usize })
+    }
+
+    pub fn check_depth(self, params: &Params<'_>) -> Result<(), ApiError> {
+        match params
+            .number("limit_hits")?
+            .filter(|&deepest| self.offset.saturating_add(self.limit as u64) > deepest)
+        {
+            Some(deepest) => {
+                Err(ApiError::over_limit(format!("This page goes past `limit_hits`, which is {deepest}.")))
+            }
+            None => Ok(()),
+        }
     }
 }
 
 pub(super) struct SearchParams<'a> {
     pub request: SearchRequest<'a>,
+    pub curation: CurationRequest<'a>,
     pub paging: Paging,
+    /// Whether `limit_hits` is given. A cursor could go past it, so none is given or taken.
+    pub is_depth_limited: bool,
     pub include_fields: &'a str,
     pub exclude_fields: &'a str,
     pub highlight_fields: &'a str,
@@ -66,28 +78,24 @@ pub(super) struct SearchParams<'a> {
     pub has_highlight_array: bool,
 }
 
-fn choice<T: Copy>(name: &str, value: &str, choices: &[(&str, T)]) -> Result<T, ApiError> {
-    choices.iter().find(|(word, _)| *word == value).map(|(_, chosen)| *chosen).ok_or_else(|| {
-        let words: Vec<_> = choices.iter().map(|(word, _)| format!("`{word}`")).collect();
-        ApiError::bad_request(format!("Parameter `{name}` must be {}; it is `{value}`.", words.join(" or ")))
-    })
-}
-
 fn count(name: &str, value: &str) -> Result<usize, ApiError> {
     whole_number(name, value).map(|number| number as usize)
 }
 
 impl<'a> SearchParams<'a> {
-    pub fn read(params: &'a Params<'_>, filters: &'a [&'a str]) -> Result<Self, ApiError> {
+    pub fn read(params: &'a Params<'_>, filters: &'a [&'a str], scope: &'a Scope) -> Result<Self, ApiError> {
         let paging = Paging::read(params)?;
         let mut asked = Self {
             request: SearchRequest {
                 filter_by: filters,
+                scope,
                 offset: paging.offset,
                 limit: paging.limit,
                 ..SearchRequest::default()
             },
+            curation: CurationRequest::default(),
             paging,
+            is_depth_limited: false,
             include_fields: "",
             exclude_fields: "",
             highlight_fields: "",
@@ -102,10 +110,18 @@ impl<'a> SearchParams<'a> {
         for (name, value) in params.iter().rev() {
             asked.set(name, value)?;
         }
+        let [pinned, hidden] =
+            ["pinned_hits", "hidden_hits"].map(|name| params.get(name).unwrap_or_default());
+        asked.request.pins = Pins::parse(pinned, hidden, asked.curation.filter_curated_hits)?;
         if let Some(cursor) = params.get("cursor").filter(|cursor| !cursor.is_empty()) {
+            if asked.is_depth_limited {
+                return Err(ApiError::bad_request(
+                    "With `limit_hits`, page by `page` or `offset` rather than `cursor`.",
+                ));
+            }
             Cursor::resume(cursor, &mut asked.request)?;
         }
-        if asked.request.after.is_some() && paging.offset > 0 {
+        if asked.request.served.rows > 0 && paging.offset > 0 {
             return Err(ApiError::bad_request("Give either `cursor`, or `page` or `offset`."));
         }
         Ok(asked)
@@ -135,6 +151,13 @@ impl<'a> SearchParams<'a> {
             "search_cutoff_ms" => {
                 request.time_limit = Duration::from_millis(whole_number(name, value)?).min(MAX_TIME_LIMIT)
             }
+            "limit_hits" => self.is_depth_limited = true,
+            "enable_curations" | "enable_overrides" => self.curation.enable_curations = is_true,
+            "curation_tags" | "override_tags" => self.curation.curation_tags = value,
+            "filter_curated_hits" => self.curation.filter_curated_hits = is_true,
+            "enable_synonyms" => self.curation.enable_synonyms = is_true,
+            "synonym_sets" => self.curation.synonym_sets = value,
+            "stopwords" => self.curation.stopwords = value,
             "include_fields" => self.include_fields = value,
             "exclude_fields" => self.exclude_fields = value,
             "highlight_fields" => self.highlight_fields = value,
@@ -172,6 +195,11 @@ fn set_text_option<'a>(options: &mut TextOptions<'a>, name: &str, value: &'a str
                 ApiError::bad_request("Parameter `proximity_weight` must be a number from 0 to 100.")
             })?;
         }
+        "synonym_prefix" => options.lexicon.options.synonym_prefix = is_true,
+        "synonym_num_typos" => {
+            options.lexicon.options.synonym_num_typos = whole_number(name, value)?.min(MAX_TYPOS.into()) as u8
+        }
+        "demote_synonym_match" => options.lexicon.options.demote_synonym_match = is_true,
         "prefix" => options.prefix = value,
         "num_typos" => options.num_typos = value,
         "infix" => options.infix = value,
@@ -213,8 +241,7 @@ fn check_not_needed(name: &str, value: &str) -> Result<(), ApiError> {
             return whole_number(name, value).map(drop);
         }
         "conversation" | "nl_query" => "false",
-        "pinned_hits" | "hidden_hits" | "curation_tags" | "override_tags" | "synonym_sets" | "stopwords"
-        | "preset" | "vector_query" | "voice_query" => "",
+        "vector_query" | "voice_query" => "",
         _ if name.starts_with("personalization_") => "",
         _ => return Ok(()),
     };

@@ -35,6 +35,7 @@ pub(super) struct Page {
     pub q: String,
     signature: u32,
     position: Position,
+    is_depth_limited: bool,
     projection: Projection,
     /// Each hit's document, if others are joined to it.
     joined: Vec<Box<RawValue>>,
@@ -66,6 +67,7 @@ impl Page {
             q: asked.request.q.to_owned(),
             signature: signature(&asked.request),
             position: asked.paging.position,
+            is_depth_limited: asked.is_depth_limited,
             explains: asked.request.explain.then_some(level),
             highlights: HighlightOptions::new(&results, asked),
             results,
@@ -111,26 +113,17 @@ impl Page {
         let mut writer = self.row_writer(tokenizer);
         body.push_raw(if search.plan.grouping.is_some() { ",\"grouped_hits\":" } else { ",\"hits\":" });
         body.push_list(&results.rows, |body, row| writer.write_row(body, row, ""));
-        body.push_raw(",\"facet_counts\":")
-            .push_list(search.facets.iter().zip(&results.facets), |body, (request, facet)| {
-                self.write_facet(body, request, facet)
-            });
-        self.write_aggregations(&mut body, &results.aggregations);
+        self.write_summaries(&mut body);
+        if search.text.as_ref().is_some_and(|text| text.leaves_synonyms_out()) {
+            body.push_raw(",\"synonyms_cutoff\":true");
+        }
         if let Some(relaxed) = writer.relaxation() {
             body.push_raw(",\"relaxed\":").push_json(&relaxed);
         }
-        let last = results
-            .rows
-            .last()
-            .filter(|_| results.rows.len() == search.page.len() && search.buckets.is_none());
-        let is_at_end = search.plan.after.is_none() && search.page.end as u64 >= results.found;
-        let cursor = |row| Cursor {
-            signature: self.signature,
-            order: results.best_of(row).order().into(),
-            statistics: results.statistics(),
-        };
-        body.push_raw(",\"next_cursor\":")
-            .push_json(&last.filter(|_| !is_at_end).map(|row| cursor(row).encode()));
+        if let Some(metadata) = &results.metadata {
+            body.push_raw(",\"metadata\":").push_json(metadata);
+        }
+        body.push_raw(",\"next_cursor\":").push_json(&self.next_cursor().map(|cursor| cursor.encode()));
         body.push_raw(",\"request_params\":{\"collection_name\":").push_json(results.schema.name());
         body.push_raw(",\"per_page\":").push_json(&search.page.len());
         body.push_raw(",\"q\":").push_json(&self.q).push_raw(",\"first_q\":").push_json(&self.q);
@@ -143,6 +136,48 @@ impl Page {
         }
         body.push(b'}');
         body
+    }
+
+    /// The reply without its hits, or anything about them.
+    pub fn write_counts(&self) -> Vec<u8> {
+        let mut body = Vec::new();
+        self.write_summaries(body.push_raw("{\"found\":").push_json(&self.results.found));
+        body.push_raw(",\"search_cutoff\":").push_json(&self.results.is_cut_off).push(b'}');
+        body
+    }
+
+    fn write_summaries(&self, body: &mut Vec<u8>) {
+        let facets = self.results.search.facets.iter().zip(&self.results.facets);
+        body.push_raw(",\"facet_counts\":")
+            .push_list(facets, |body, (request, facet)| self.write_facet(body, request, facet));
+        self.write_aggregations(body, &self.results.aggregations);
+    }
+
+    /// Whether anything was found, unless it is a later page or has no room for hits.
+    pub fn has_hits(&self) -> Option<bool> {
+        let search = &self.results.search;
+        (search.served.rows == 0 && search.page.start == 0 && !search.page.is_empty())
+            .then_some(self.results.found > 0)
+    }
+
+    fn next_cursor(&self) -> Option<Cursor> {
+        let (results, search) = (&self.results, &self.results.search);
+        let is_full = !results.rows.is_empty() && results.rows.len() == search.page.len();
+        let is_at_end = search.served.rows == 0 && search.page.end as u64 >= results.found;
+        if !is_full
+            || is_at_end
+            || search.buckets.is_some()
+            || self.is_depth_limited
+            || search.sorts_by_hidden(&results.schema)
+        {
+            return None;
+        }
+        Some(Cursor {
+            signature: self.signature,
+            order: results.last_ranked().map(Box::from).or_else(|| search.plan.after.clone()),
+            served: results.served,
+            statistics: results.statistics(),
+        })
     }
 
     fn write_aggregations(&self, body: &mut Vec<u8>, values: &[Value]) {
@@ -223,17 +258,21 @@ impl<'a> RowWriter<'a> {
         if let Some(text_match) = hit.text_match() {
             self.write_score(body, hit, text_match);
         }
+        if hit.pinned_at().is_some() {
+            body.push_raw(",\"curated\":true");
+        }
         let distances = results.search.plan.sort.iter().filter_map(|key| match &key.source {
             SortSource::Distance(distance) => {
                 Some((&results.schema.field(distance.field).name, hit.meters(distance)?))
             }
             _ => None,
         });
-        let distances: BTreeMap<_, _> = distances.collect();
+        let distances: BTreeMap<_, _> =
+            distances.filter(|(name, _)| !results.search.shown.hides(name)).collect();
         if !distances.is_empty() {
             body.push_raw(",\"geo_distance_meters\":").push_json(&distances);
         }
-        if let Some(level) = explains {
+        if let (Some(level), None) = (explains, hit.pinned_at()) {
             body.push_raw(",\"explain\":").push_json(&explain::hit(results, hit, *level));
         }
         body.push_raw(extra).push(b'}');

@@ -1,5 +1,6 @@
 //! What each test of `filter_by` means for the type of its field.
 
+mod bound;
 pub(super) mod geo;
 mod syntax;
 
@@ -33,14 +34,19 @@ pub fn parse_filters(
     let mut parts = Vec::new();
     for text in filters.iter().filter(|text| !text.trim().is_empty()) {
         QueryError::check_limit(text.len(), MAX_FILTER_BYTES, "The number of bytes in `filter_by`")?;
-        let mut meaning =
-            Meaning { tokenizer, words: 0, joins: 0, join_depth: 0, negations: 0, element: None };
-        parts.push(meaning.of(&Parser::parse(text)?, names)?);
+        parts.push(Meaning::new(tokenizer).of(&Parser::parse(text)?, names)?);
     }
     Ok((!parts.is_empty()).then(|| Condition::and(parts)))
 }
 
+/// Requires a filter to be well formed, whatever collection it may meet.
+pub(super) fn check_syntax(text: &str) -> Result<(), QueryError> {
+    Parser::parse(text).map(drop)
+}
+
 struct Meaning<'t> {
+    /// Whether it is a key's filter.
+    is_bound: bool,
     tokenizer: &'t mut Tokenizer,
     words: usize,
     joins: usize,
@@ -51,7 +57,11 @@ struct Meaning<'t> {
     element: Option<(String, SameElement)>,
 }
 
-impl Meaning<'_> {
+impl<'t> Meaning<'t> {
+    fn new(tokenizer: &'t mut Tokenizer) -> Self {
+        Self { is_bound: false, tokenizer, negations: 0, words: 0, joins: 0, join_depth: 0, element: None }
+    }
+
     fn of(&mut self, expression: &Expression<'_>, names: Names<'_>) -> Result<Condition, QueryError> {
         let in_element = self.element.is_some();
         let mut all = |parts: &[Expression<'_>]| {
@@ -129,6 +139,7 @@ impl Meaning<'_> {
             format!("{path}{name}")
         });
         let name = path.as_deref().unwrap_or(name);
+        names.check_shown("filter_by", name)?;
         match names.schema.field_named(name) {
             Some(field) if field.index => {
                 if let Some((_, same)) = self
@@ -156,6 +167,9 @@ impl Meaning<'_> {
             check_not_ordered(operator).map_err(bad)?;
         }
         match field.kind.scalar {
+            Scalar::String if self.is_bound && self.negations.is_multiple_of(2) => {
+                self.exact_value(field, value)
+            }
             Scalar::String if operator == Operator::Equal => self.whole_value(field, value),
             Scalar::String => match self.word_tests(field, value, value.quoting == Quoting::Quotes)? {
                 parts if !parts.is_empty() => Ok(Condition::and(parts)),
@@ -233,8 +247,9 @@ impl Meaning<'_> {
             let candidates = self.word_tests(field, value, true)?;
             places.push(Condition::and(candidates.into_iter().chain([long_string(
                 field,
-                value.text,
+                &folded,
                 value.is_prefix,
+                false,
             )])));
         }
         Ok(Condition::or(places))
@@ -251,13 +266,14 @@ fn implied(condition: &Condition) -> Condition {
     }
 }
 
-/// Some value that is too long for the field's column is `text`, or begins so.
-pub(super) fn long_string(field: &Field, text: &str, is_prefix: bool) -> Condition {
+/// Some value that is too long for the field's column is `text`, or begins so. `text` is folded
+/// unless it `is_exact`.
+pub(super) fn long_string(field: &Field, text: &str, is_prefix: bool, is_exact: bool) -> Condition {
     let is_long =
         Condition::Values(field.id, vec![(Included(LONG_STRING.into()), Included(LONG_STRING.into()))]);
     Condition::and([
         is_long,
-        Condition::LongString { field: field.clone().into(), folded: fold_case(text).into(), is_prefix },
+        Condition::LongString { field: field.clone().into(), text: text.into(), is_prefix, is_exact },
     ])
 }
 

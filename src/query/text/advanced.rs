@@ -244,8 +244,9 @@ pub(super) fn plan<'a>(
     }
     let mut planner =
         Planner { whole: q, default_fields: reader.fields.len(), reader, names, plan, wanted: Vec::new() };
+    let text = planner.group(&clauses, Scope { field: None, boost: Some(1.0) })?;
     planner.plan.text =
-        planner.group(&clauses, Scope { field: None, boost: Some(1.0) })?.unwrap_or(Condition::ALL);
+        text.unwrap_or(if planner.reader.has_stopwords { Condition::NONE } else { Condition::ALL });
     let Planner { mut reader, plan, wanted, .. } = planner;
     plan.clauses_cover_matches = false;
     for (at, word) in reader.query.words.iter_mut().enumerate() {
@@ -307,6 +308,7 @@ impl<'a> Planner<'a, '_> {
             scope.boost.filter(|_| !clause.is_negated).map(|boost| (boost * clause.boost).min(MAX_BOOST));
         let named =
             clause.field.map(|name| (name, self.names.schema.field_named(name).filter(|field| field.index)));
+        clause.field.map(|name| self.names.check_shown("q", name)).transpose()?;
         scope.field = named.map_or(scope.field, |(_, field)| field);
         let condition = match (named, &clause.node, scope.field) {
             (Some(("id", _)), Node::Word(id, None) | Node::Phrase(id, 0), _) => {
@@ -353,7 +355,14 @@ impl<'a> Planner<'a, '_> {
                     return Err(error("only a final `*` can stand in text that is more than one word"));
                 }
                 Some(pattern) => Some(self.variants(text, pattern, scope)),
-                None => self.words(&unescaped(text), Style::Exact, 0, scope)?,
+                None if scope.field.is_none()
+                    && !clause.is_required
+                    && !clause.is_negated
+                    && self.reader.drops_as_stopword(text) =>
+                {
+                    None
+                }
+                None => self.word_or_synonyms(&unescaped(text), scope)?,
             },
         };
         Ok(if clause.is_negated { condition.map(Condition::negated) } else { condition })
@@ -396,6 +405,15 @@ impl<'a> Planner<'a, '_> {
             }))
         };
         Ok((!cuts.is_empty()).then(|| Condition::or(cuts.iter().map(&mut of_cut))))
+    }
+
+    fn word_or_synonyms(&mut self, text: &str, scope: Scope<'a>) -> Result<Option<Condition>, QueryError> {
+        let Some(own) = self.words(text, Style::Exact, 0, scope)? else { return Ok(None) };
+        let (fields, mut parts) = (self.fields(scope), vec![own]);
+        for (_, synonym) in self.reader.synonyms_of(&[Some(text)], fields) {
+            parts.extend(self.words(synonym, Style::Exact, 0, scope)?);
+        }
+        Ok(Some(Condition::or(parts)))
     }
 
     /// Whether a text with wildcards is a single word in each of its fields.

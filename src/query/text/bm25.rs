@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::TextQuery;
+use super::{Replacement, TextQuery};
 use crate::query::condition::{Condition, Words};
 use crate::query::plan::{Clause, Plan};
 use crate::query::request::MatchMode;
@@ -58,13 +58,21 @@ pub(super) fn unit(
 
 /// Makes `plan` look for the query's items.
 pub(super) fn lower(query: &TextQuery, mode: MatchMode, typos: u8, proximity_weight: f64, plan: &mut Plan) {
+    let synonym_boost = if query.demotes_synonyms { VARIANT_BOOST } else { 1.0 };
     plan.clauses.clear();
     plan.constants.clear();
-    let mut of_cut = |cut: &Range<usize>| {
-        combine(mode, query.units(cut.clone()).map(|own| unit(query, own, typos, Some(1.0), plan)))
+    let mut of_cut = |cut: &Range<usize>, mode, boost| {
+        combine(mode, query.units(cut.clone()).map(|own| unit(query, own, typos, Some(boost), plan)))
     };
-    let text = combine(mode, query.items.iter().map(|item| Condition::or(item.cuts.iter().map(&mut of_cut))));
-    plan.text = text;
+    let mut items: Vec<Vec<_>> =
+        query.items.iter().map(|item| item.cuts.iter().map(|cut| of_cut(cut, mode, 1.0)).collect()).collect();
+    for Replacement { items: replaced, words } in &query.replacements {
+        // Its words together weigh as much as those that they stand for.
+        let boost = synonym_boost * replaced.len() as f64 / words.len() as f64;
+        let synonym = of_cut(words, MatchMode::All, boost);
+        items[replaced.clone()].iter_mut().for_each(|ways| ways.push(synonym.clone()));
+    }
+    plan.text = combine(mode, items.into_iter().map(Condition::or));
     plan.clauses_cover_matches = plan.constants.is_empty();
     if proximity_weight > 0.0 {
         add_pairs(query, proximity_weight, plan);

@@ -4,6 +4,7 @@ mod advanced;
 mod bm25;
 mod fields;
 mod plain;
+mod synonyms;
 mod tiered;
 mod widening;
 
@@ -14,6 +15,7 @@ use smallvec::SmallVec;
 
 use self::fields::{SearchedField, searched_fields};
 use self::plain::Reader;
+use self::synonyms::Replacement;
 pub use self::tiered::{Reading, TierOptions, Tiered};
 pub use self::widening::Relaxation;
 pub(super) use self::widening::Widening;
@@ -82,6 +84,11 @@ pub struct TextQuery {
     pub words: Vec<QueryWord>,
     /// In the order typed.
     pub items: Vec<Item>,
+    replacements: Vec<Replacement>,
+    /// Whether more synonyms were found than it has room for.
+    lacks_synonyms: bool,
+    /// Whether a match by a synonym scores under a direct one.
+    pub demotes_synonyms: bool,
 }
 
 impl TextQuery {
@@ -139,6 +146,7 @@ pub(super) fn plan_text(
         plan.filter = Condition::and([exclusions, std::mem::replace(&mut plan.filter, Condition::ALL)]);
     }
     if reader.query.items.is_empty() {
+        plan.text = if reader.has_stopwords { Condition::NONE } else { Condition::ALL };
         return Ok((None, None));
     }
     let mut widening = Widening::new(&mut reader)?;

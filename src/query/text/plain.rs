@@ -70,8 +70,10 @@ type Sources = SmallVec<[Range<usize>; 1]>;
 pub(super) struct Reader<'a> {
     pub fields: SearchedFields<'a>,
     pub options: &'a TextOptions<'a>,
-    tokenizer: &'a mut Tokenizer,
+    pub tokenizer: &'a mut Tokenizer,
     pub query: TextQuery,
+    /// Whether a word has been left out as a stopword.
+    pub has_stopwords: bool,
     words_read: usize,
 }
 
@@ -83,9 +85,10 @@ impl<'a> Reader<'a> {
     ) -> Self {
         let query = TextQuery {
             fields: fields.iter().map(|searched| (searched.field.id, searched.weight)).collect(),
+            demotes_synonyms: options.lexicon.options.demote_synonym_match,
             ..TextQuery::default()
         };
-        Self { fields, options, tokenizer, query, words_read: 0 }
+        Self { fields, options, tokenizer, query, has_stopwords: false, words_read: 0 }
     }
 
     /// Reads `q`, and returns the condition that nothing excluded is there.
@@ -121,7 +124,12 @@ impl<'a> Reader<'a> {
         }
         let has_letter = |text: &str| text.chars().any(|c| !c.is_ascii_punctuation());
         let last = pieces.iter().rposition(|(text, _)| has_letter(text)).unwrap_or(0);
-        for (at, (text, is_quoted)) in pieces.into_iter().enumerate() {
+        let mut items_before: SmallVec<[usize; 8]> = SmallVec::new();
+        for (at, &(text, is_quoted)) in pieces.iter().enumerate() {
+            items_before.push(self.query.items.len());
+            if !is_quoted && self.drops_as_stopword(text) {
+                continue;
+            }
             let style = if is_quoted {
                 Style::Phrase
             } else if at == last {
@@ -134,7 +142,20 @@ impl<'a> Reader<'a> {
                 self.query.items.push(Item { text: text.into(), cuts, is_quoted });
             }
         }
+        if !self.options.lexicon.synonyms.is_empty() {
+            items_before.push(self.query.items.len());
+            let loose: SmallVec<[_; 8]> =
+                pieces.iter().map(|&(text, is_quoted)| (!is_quoted).then_some(text)).collect();
+            self.add_synonyms(&loose, &items_before);
+        }
         Ok(())
+    }
+
+    pub fn drops_as_stopword(&mut self, text: &str) -> bool {
+        let rules = self.fields.first().map(|searched| &searched.field.word_rules);
+        let is_stopword = rules.is_some_and(|rules| self.options.lexicon.stops(text, rules, self.tokenizer));
+        self.has_stopwords |= is_stopword;
+        is_stopword
     }
 
     /// Parts a text in a script without spaces into its words. The index has every character, so

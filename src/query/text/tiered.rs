@@ -22,6 +22,8 @@ pub struct Reading {
     pub needs_all: bool,
     /// The phrases among the words, as a condition.
     pub phrases: Condition,
+    /// If synonyms are among its words, the number of typed words that it is scored as.
+    pub stands_for: Option<u32>,
 }
 
 impl Reading {
@@ -53,6 +55,7 @@ impl Reading {
             words,
             typos,
             needs_all,
+            stands_for: None,
             phrases: if needs_all { Condition::and(phrases) } else { Condition::or(phrases) },
         }
     }

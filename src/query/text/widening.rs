@@ -225,25 +225,27 @@ impl Widening {
         true
     }
 
-    /// The readings of these items, one for each combination of their cuts.
+    /// The readings of these items, one for each combination of their cuts, and those with synonyms.
     fn readings(
         &self,
         query: &TextQuery,
         items: impl Iterator<Item = usize> + Clone,
     ) -> impl Iterator<Item = Reading> {
+        let synonyms = query.synonym_readings(items.clone(), self.mode);
         let items = items.map(|item| &query.items[item].cuts);
         let combinations = items.clone().fold(1usize, |count, cuts| count.saturating_mul(cuts.len()));
         let tries_all = combinations <= MAX_COMBINATIONS;
         let count =
             if tries_all { combinations } else { items.clone().map(|cuts| cuts.len()).max().unwrap_or(0) };
-        (0..count).map(move |mut choice| {
+        let typed = (0..count).map(move |mut choice| {
             let pick = move |cuts: &SmallVec<[Range<usize>; 2]>| {
                 let at = if tries_all { choice % cuts.len() } else { choice.min(cuts.len() - 1) };
                 choice /= if tries_all { cuts.len() } else { 1 };
                 cuts[at].clone()
             };
             Reading::new(query, items.clone().map(pick), self.mode)
-        })
+        });
+        typed.chain(synonyms)
     }
 
     /// The typos that the newest readings allow.

@@ -36,7 +36,7 @@ impl Router {
         facet: &FacetRequest,
         deadline: Instant,
     ) -> Result<Condition, RouterError> {
-        let mut counted = search.plan.matching();
+        let mut counted = search.matching();
         if facet.is_top_k {
             let plan = Plan {
                 offset: 0,
@@ -62,7 +62,7 @@ impl Router {
             .iter()
             .filter(|join| join.link.collection == link.collection)
             .map(|join| join.condition.clone());
-        Ok(Condition::and([related].into_iter().chain(joined)))
+        self.resolved(link, Condition::and([related].into_iter().chain(joined))).await
     }
 
     /// The counts of each facet that the search's own round does not tally.
@@ -115,11 +115,10 @@ impl Router {
                 let filter = Condition::and([counted.clone(), key.one_of([value.value.as_str().into()])]);
                 let plan = Arc::new(Plan { limit: 1, count: false, ..Plan::counting(filter) });
                 let round = self.round(other.as_deref().unwrap_or(collection), &plan, deadline).await?;
-                let document = round
-                    .result
-                    .hits
-                    .first()
-                    .and_then(|hit| serde_json::from_slice(round.locate(hit).json()).ok());
+                let mut json = Vec::new();
+                let shown = request.link.as_ref().map_or(&search.shown, |link| &link.shown);
+                round.result.hits.first().inspect(|hit| shown.append(round.locate(hit).json(), &mut json));
+                let document = serde_json::from_slice(&json).ok();
                 value.parent =
                     document.and_then(|document| holder(&document, &field.name, &value.value).cloned());
                 Ok::<_, RouterError>(())

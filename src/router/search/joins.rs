@@ -83,13 +83,19 @@ impl Router {
         let mut joins = Vec::new();
         condition.find_joins(&mut joins);
         for place in joins {
-            let Condition::Join(mut join) = std::mem::replace(place, Condition::NONE) else { continue };
-            Box::pin(self.resolve_joins(&mut join.condition)).await?;
-            *place = self
-                .related_to(&*self.linked(&join.link)?, join.condition, &join.link.other, &join.link.own)
-                .await?;
+            let Condition::Join(join) = std::mem::replace(place, Condition::NONE) else { continue };
+            let Join { link, condition } = *join;
+            let condition = Box::pin(self.resolved(&link, condition)).await?;
+            *place = self.related_to(&*self.linked(&link)?, condition, &link.other, &link.own).await?;
         }
         Ok(())
+    }
+
+    /// `condition` for the other side of a link, bound by the caller's key and with its joins resolved.
+    pub(super) async fn resolved(&self, link: &Link, condition: Condition) -> Result<Condition, RouterError> {
+        let mut condition = link.among_visible(condition);
+        self.resolve_joins(&mut condition).await?;
+        Ok(condition)
     }
 
     pub(super) async fn resolve_joins_of(&self, search: &mut Search) -> Result<(), RouterError> {
@@ -111,9 +117,9 @@ impl Router {
             }
             SortSource::Joined(order) => {
                 let joined = joins.iter().filter(|join| join.link.collection == order.link.collection);
-                let mut condition = Condition::and(joined.map(|join| join.condition.clone()));
+                let condition = Condition::and(joined.map(|join| join.condition.clone()));
                 Box::pin(self.resolve_joins_of_key(&mut order.key, &Join::all_in(&condition))).await?;
-                self.resolve_joins(&mut condition).await?;
+                let condition = self.resolved(&order.link, condition).await?;
                 let (by, key, level) = (order.key.clone(), order.link.other.clone(), self.simd());
                 let read = move |matches: &Selection| ranks(matches, &by, &key, level);
                 order.ranks =

@@ -1,7 +1,9 @@
 //! A search from request to results: joins first, then rounds that widen while too little is found.
 
+mod curated;
 mod facets;
 mod joins;
+mod pins;
 mod related;
 mod results;
 mod round;
@@ -10,6 +12,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use self::curated::CurationRequest;
 pub use self::results::{FoundDocument, Row, SearchResults, Stage};
 use self::round::{MAX_INLINE_MERGE, Round};
 use super::Router;
@@ -26,9 +29,13 @@ impl Catalog for Router {
     }
 }
 
+fn default_deadline() -> Instant {
+    Instant::now() + SearchRequest::default().time_limit
+}
+
 impl Router {
-    /// Runs a search. `marks` is for the values that a `facet_query` finds.
-    pub async fn search(
+    /// Runs a search as it stands: no rule is fired, and its scope's filter must be in `within`.
+    pub(super) async fn search(
         &self,
         collection: &Collection,
         request: &SearchRequest<'_>,
@@ -69,6 +76,11 @@ impl Router {
             round = self.round(collection, &search.plan, deadline).await?;
             note("max_candidates", Some(&round));
         }
+        if !search.pins.is_empty() {
+            round =
+                Box::pin(self.round_with_pins(collection, &mut search, &request.within, deadline)).await?;
+            note("pins", Some(&round));
+        }
         let mut elsewhere = Vec::new();
         if search.facets.iter().any(|facet| facet.link.is_some() || facet.is_top_k) {
             elsewhere = Box::pin(self.count_elsewhere(collection, &search, deadline)).await?;
@@ -108,11 +120,10 @@ impl Router {
         collection: &Collection,
         searches: &[&Search],
     ) -> Result<u64, RouterError> {
-        let filter = Condition::or(searches.iter().map(|search| search.plan.matching()));
+        let filter = Condition::or(searches.iter().map(|search| search.matching()));
         let grouping = searches.first().and_then(|search| search.plan.grouping.clone());
         let plan = Arc::new(Plan { grouping, ..Plan::counting(filter) });
-        let result =
-            self.round(collection, &plan, Instant::now() + SearchRequest::default().time_limit).await?.result;
+        let result = self.round(collection, &plan, default_deadline()).await?.result;
         // A large result is dropped where it may be off the core.
         Ok(self.compute(result.size() > MAX_INLINE_MERGE, move |_| result.rows_found(&plan)).await)
     }

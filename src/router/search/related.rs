@@ -7,7 +7,9 @@ use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::results::SearchResults;
-use crate::query::{Condition, Join, Key, Names, Nesting, QueryError, Related, SearchRequest, Selected};
+use crate::query::{
+    Condition, Join, Key, Names, Nesting, QueryError, Related, Scope, SearchRequest, Selected,
+};
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
 use crate::router::{DocumentWalk, Router};
@@ -50,8 +52,10 @@ impl Router {
         collection: &Collection,
         [include, exclude]: [&str; 2],
         joins: &[Join],
+        scope: &Scope,
     ) -> Result<Selected, RouterError> {
-        let mut selected = Selected::parse(include, exclude, joins, Names::new(&collection.schema, self))?;
+        let mut selected =
+            Selected::parse(include, exclude, joins, Names::new(&collection.schema, self, scope))?;
         if !selected.related.is_empty() {
             Box::pin(self.prepare_related(&mut selected)).await?;
         }
@@ -61,7 +65,8 @@ impl Router {
     /// Resolves, once for all documents, the joins within the joins that `selected` shows.
     async fn prepare_related(&self, selected: &mut Selected) -> Result<(), RouterError> {
         for related in &mut selected.related {
-            self.resolve_joins(&mut related.join.condition).await?;
+            related.join.condition =
+                self.resolved(&related.join.link, related.join.condition.clone()).await?;
             Box::pin(self.prepare_related(&mut related.selected)).await?;
         }
         Ok(())

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::facets::values_to_list;
 use super::round::{Round, ShardTiming};
-use crate::query::{Distance, QueryError, Search, SortKey};
+use crate::query::{Distance, Pins, QueryError, Search, Served, SortKey};
 use crate::schema::{FieldId, Schema};
 use crate::search::{Facet, FacetCounts, Hit, Located, SnippetOptions, aggregate, clause_scores, group_name};
 use crate::simd::SimdLevel;
@@ -59,6 +59,11 @@ pub struct SearchResults {
     pub aggregations: Vec<Value>,
     /// Empty unless the request asks for them.
     pub stages: Vec<Stage>,
+    /// From a curation rule.
+    pub metadata: Option<Box<Map<String, Value>>>,
+    /// What this page and those before it hold.
+    pub served: Served,
+    last_ranked: Option<Hit>,
     hits: Vec<Hit>,
     round: Round,
 }
@@ -68,6 +73,33 @@ pub struct SearchResults {
 pub struct FoundDocument<'a> {
     results: &'a SearchResults,
     hit: &'a Hit,
+}
+
+/// Where the next page begins.
+#[derive(Default)]
+struct PageEnd {
+    served: Served,
+    last_ranked: Option<Hit>,
+}
+
+/// The page's rows, from the pinned ones followed by the ranked ones. `hit` gives a row's best.
+fn page_of<T>(mut rows: Vec<T>, hit: fn(&mut T) -> &mut Hit, search: &Search, end: &mut PageEnd) -> Vec<T> {
+    let pin = |row: &mut T| search.pins.get((hit(row).pin as usize).checked_sub(1)?).map(|pin| pin.position);
+    let positions: Vec<_> = rows.iter_mut().map_while(pin).collect();
+    search.buckets.inspect(|&buckets| {
+        Hit::sort_in_buckets(&mut rows[positions.len()..], hit, buckets, &search.plan.sort)
+    });
+    if !positions.is_empty() {
+        let ranked = rows.split_off(positions.len());
+        let pinned = positions.into_iter().zip(rows).skip(search.served.pinned);
+        rows = Pins::place(ranked, pinned, search.served.rows).collect();
+    }
+    rows.truncate(search.page.end);
+    end.served.rows = search.served.rows.saturating_add(rows.len() as u64);
+    end.served.pinned = search.served.pinned.saturating_add(rows.iter_mut().filter_map(pin).count());
+    end.last_ranked = rows.iter_mut().map(hit).rfind(|hit| hit.pin == 0).cloned();
+    rows.drain(..search.page.start.min(rows.len()));
+    rows
 }
 
 impl SearchResults {
@@ -115,14 +147,10 @@ impl SearchResults {
         }
 
         let found = all.rows_found(plan);
-        let (mut hits, mut rows) =
-            (std::mem::take(&mut all.hits), Vec::with_capacity(search.page.len().min(found as usize)));
+        let mut end = PageEnd::default();
+        let (mut hits, mut rows) = (Vec::new(), Vec::with_capacity(search.page.len().min(found as usize)));
         if plan.grouping.is_some() {
-            let mut groups = all.take_best_groups(plan);
-            search.buckets.inspect(|&buckets| {
-                Hit::sort_in_buckets(&mut groups, |group| &mut group.hits[0], buckets, &plan.sort)
-            });
-            for group in groups.into_iter().take(search.page.end).skip(search.page.start) {
+            for group in page_of(all.take_best_groups(plan), |group| &mut group.hits[0], &search, &mut end) {
                 let aggregations = aggregations(group.found, &group.tallies)?;
                 rows.push(Row {
                     hits: hits.len()..hits.len() + group.hits.len(),
@@ -132,11 +160,7 @@ impl SearchResults {
                 hits.extend(group.hits);
             }
         } else {
-            search
-                .buckets
-                .inspect(|&buckets| Hit::sort_in_buckets(&mut hits, |hit| hit, buckets, &plan.sort));
-            hits.truncate(search.page.end);
-            hits.drain(..search.page.start.min(hits.len()));
+            hits = page_of(std::mem::take(&mut all.hits), |hit| hit, &search, &mut end);
             rows.extend((0..hits.len()).map(|at| Row {
                 hits: at..at + 1,
                 found: 1,
@@ -158,6 +182,9 @@ impl SearchResults {
             facets,
             aggregations,
             stages: Vec::new(),
+            metadata: None,
+            served: end.served,
+            last_ranked: end.last_ranked,
             hits,
             round,
         };
@@ -172,6 +199,16 @@ impl SearchResults {
     /// What a later page needs in order to score as this one did.
     pub fn statistics(&self) -> Box<[u64]> {
         self.round.statistics.to_list()
+    }
+
+    /// The place in the order of the last hit so far that was not pinned. A cursor is made of this.
+    pub fn last_ranked(&self) -> Option<&[u8]> {
+        self.last_ranked.as_ref().map(Hit::order)
+    }
+
+    /// The version of each view that it read.
+    pub(super) fn versions(&self) -> impl Iterator<Item = u64> {
+        self.round.views.iter().take(self.round.timings.len()).map(|view| view.version)
     }
 
     /// Every hit of the page, in order.
@@ -222,9 +259,14 @@ impl<'a> FoundDocument<'a> {
         grouping.map_or_else(|| self.id().into(), |grouping| group_name(self.located(), grouping))
     }
 
-    /// The integer that ranked it, if the search had text.
+    /// Its position, if it was pinned.
+    pub fn pinned_at(self) -> Option<u32> {
+        self.results.search.pins.get((self.hit.pin as usize).checked_sub(1)?).map(|pin| pin.position)
+    }
+
+    /// The integer that ranked it, if it was ranked and the search had text.
     pub fn text_match(self) -> Option<u64> {
-        self.results.search.plan.is_scored().then_some(self.hit.score)
+        (self.results.search.plan.is_scored() && self.hit.pin == 0).then_some(self.hit.score)
     }
 
     /// Its BM25 score, if that is the ranking.
@@ -241,11 +283,6 @@ impl<'a> FoundDocument<'a> {
         clause_scores(live, self.hit.doc, &search.plan, &round.scoring, level)
             .into_iter()
             .map(|score| round.scoring.bm25(score.into()))
-    }
-
-    /// Its place in the order. A cursor is made of this.
-    pub fn order(self) -> &'a [u8] {
-        self.hit.order()
     }
 
     /// Its sort keys, in a form that compares with those of another search that has keys of the same kinds.

@@ -4,7 +4,7 @@
 //! bucket bounds its score, so most are dropped whole. In the rest, documents are scored newest
 //! first only until the bound itself is on the page.
 
-use super::score::{DocumentScore, ValueMatch};
+use super::score::{DocumentScore, ValueMatch, as_typed};
 use super::{Feature, TieredMatcher};
 use crate::index::{DocOrdinal, DocSet, Span, append_set_bits, has_bit, mask_bits};
 use crate::search::collector::Collector;
@@ -124,14 +124,16 @@ impl TieredMatcher<'_> {
                         .iter()
                         .position(|(own, _)| *own == length)
                         .is_none_or(|at| hoped_lengths >> at & 1 == 1);
+                    // With synonyms, fewer words may score as many, and would cost less.
+                    let cost = if live.reading.stands_for.is_some() { 0 } else { cost };
                     document.add_field(
-                        ValueMatch::best_case(words, cost, may_be_same).score(length, options),
+                        ValueMatch::best_case(words, cost, may_be_same).score(live.reading, self.tiered),
                         field.weight,
                         options,
                     );
                 }
             }
-            document.finish(anywhere.count_ones(), options)
+            document.finish(as_typed(anywhere.count_ones(), live.reading), options)
         });
         bounds.max().unwrap_or(0)
     }

@@ -1,11 +1,21 @@
 //! The tiered score: parts packed into one integer, the most important highest, as Typesense packs them.
 
-use crate::query::{TextMatchType, TierOptions};
+use crate::query::{Reading, TextMatchType, TierOptions, Tiered};
 
 /// A window's last word is at most this far from its first, and at most this many words count in it.
 pub(super) const WINDOW: u32 = 10;
 const MAX_WORDS_MATCHED: u32 = 15;
 const MAX_FIELDS_MATCHED: u64 = 7;
+
+/// So many of a reading's words, as a number of typed ones. A synonym then scores as what it stands for.
+#[inline]
+pub(super) fn as_typed(words: u32, reading: &Reading) -> u32 {
+    match reading.stands_for {
+        None => words,
+        Some(typed) if words as usize == reading.words.len() => typed,
+        Some(typed) => words.min((typed - 1).max(1)),
+    }
+}
 
 /// How well one value holds the words of a reading.
 #[derive(Clone, Copy, Debug)]
@@ -31,23 +41,27 @@ impl ValueMatch {
     }
 
     #[inline]
-    pub fn score(self, reading_words: usize, options: &TierOptions) -> u64 {
+    pub fn score(self, reading: &Reading, tiered: &Tiered) -> u64 {
+        let options = &tiered.options;
         // Two words of the query may be one of the document, which is no nearer than side by side.
-        let (in_window, tightest) = (self.in_window.min(WINDOW), self.in_window.min(WINDOW) - 1);
+        let slack = self.distance.saturating_sub(self.in_window.min(WINDOW) - 1);
+        let in_window = as_typed(self.in_window.min(WINDOW), reading).min(WINDOW);
+        let tightest = in_window - 1;
         let is_exact = options.prioritize_exact_match
             && self.has_same_length
-            && self.words as usize == reading_words
+            && self.words as usize == reading.words.len()
             && (self.words > 1 || self.cost == 0);
+        let is_demoted = reading.stands_for.is_some() && tiered.query.demotes_synonyms;
         let earliness =
             if options.prioritize_token_position { 255 - self.position.clamp(tightest, 255) } else { 0 };
         let parts = [
             (in_window, 40),
-            (self.words, 32),
+            (as_typed(self.words, reading), 32),
             (255 - self.cost.min(255), 24),
-            (100 - self.distance.max(tightest), 16),
+            (100 - tightest - slack, 16),
             (is_exact.into(), 12),
             (earliness, 4),
-            (1, 0),
+            ((!is_demoted).into(), 0),
         ];
         parts.into_iter().fold(0, |score, (part, shift)| score | u64::from(part) << shift)
     }

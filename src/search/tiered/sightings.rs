@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::score::{DocumentScore, ValueMatch, WINDOW};
+use super::score::{DocumentScore, ValueMatch, WINDOW, as_typed};
 use super::{LiveReading, TieredMatcher};
 use crate::index::{DocOrdinal, Spot};
 use crate::query::Reading;
@@ -116,7 +116,7 @@ impl Sightings {
                         (here.count_ones(), value.length as usize == reading_words);
                     best = best.max(
                         ValueMatch { in_window, words, cost, distance, position, has_same_length }
-                            .score(reading_words, options),
+                            .score(live.reading, matcher.tiered),
                     );
                     anywhere |= here;
                 }
@@ -125,7 +125,7 @@ impl Sightings {
                 document.add_field(best, matcher.fields[values[0].field].weight, options);
             }
         }
-        document.finish(anywhere.count_ones(), options)
+        document.finish(as_typed(anywhere.count_ones(), live.reading), options)
     }
 }
 

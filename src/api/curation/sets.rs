@@ -1,0 +1,177 @@
+//! Sets of synonyms and of curations, and their items.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::named;
+use crate::api::call::Call;
+use crate::api::error::ApiError;
+use crate::api::params::{json_body, parse_json};
+use crate::api::reply;
+use crate::http::{RequestBody, Response};
+use crate::query::ItemSet;
+use crate::router::{Registry, RouterError, Shelved};
+use crate::schema::check_name;
+
+const MAX_SET_BYTES: usize = 64 << 20;
+const MAX_ITEMS: usize = 1_000_000;
+
+pub(super) fn item_description<T: Shelved>(id: &str, item: &T) -> Value {
+    let mut description = json!({"id": id});
+    if let (Some(members), Value::Object(own)) = (description.as_object_mut(), json!(item)) {
+        members.extend(own);
+    }
+    description
+}
+
+fn description<T: Shelved>(name: &str, set: &ItemSet<T>) -> Value {
+    let mut description = json!(set);
+    description["name"] = name.into();
+    description["items"] = set.items.iter().map(|(id, item)| item_description(id, &**item)).collect();
+    description
+}
+
+fn find<T: Shelved>(call: &Call<'_>) -> Result<Arc<ItemSet<T>>, RouterError> {
+    let name = call.arguments[0];
+    T::shelf(&call.router.registry()).get(name).cloned().ok_or_else(|| RouterError::no_set::<T>(name))
+}
+
+/// The collection whose own set has this name.
+fn owner_of<T: Shelved>(name: &str) -> Option<&str> {
+    name.strip_suffix(T::OWN_SUFFIX)
+}
+
+/// A collection's own set is no way round a key's list of collections.
+fn permit<T: Shelved>(call: &Call<'_>) -> Result<(), ApiError> {
+    owner_of::<T>(call.arguments[0]).map_or(Ok(()), |collection| call.permit(collection))
+}
+
+pub(in crate::api) async fn list<T: Shelved>(call: &Call<'_>) -> Response {
+    let (sets, scope) = (T::shelf(&call.router.registry()).clone(), call.scope().clone());
+    let list = move || {
+        let covered =
+            sets.iter().filter(|(name, _)| owner_of::<T>(name).is_none_or(|owner| scope.covers(owner)));
+        covered.map(|(name, set)| description(name, set)).collect()
+    };
+    reply::long_json(call.router, list).await
+}
+
+pub(in crate::api) async fn get<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    let (name, set) = (call.arguments[0].to_owned(), find::<T>(call)?);
+    Ok(reply::long_json(call.router, move || description(&name, &set)).await)
+}
+
+fn checked<T: Shelved>(id: &str, mut item: T) -> Result<(Arc<str>, Arc<T>), ApiError> {
+    check_name(id, "An item's `id`")?;
+    item.check().map_err(|problem| ApiError::bad_request(format!("In the {} `{id}`: {problem}", T::KIND)))?;
+    Ok((id.into(), Arc::new(item)))
+}
+
+fn read_set<T: Shelved>(json: &[u8]) -> Result<ItemSet<T>, ApiError> {
+    #[derive(Deserialize)]
+    struct Named<T> {
+        id: String,
+        #[serde(flatten)]
+        item: T,
+    }
+    #[derive(Deserialize)]
+    struct Body<T> {
+        items: Vec<Named<T>>,
+        description: Option<String>,
+    }
+    let (Body::<T> { items, description }, mut set) = (parse_json(json)?, ItemSet::default());
+    set.description = description;
+    for Named { id, item } in items {
+        let (key, item) = checked(&id, item)?;
+        if set.items.insert(key, item).is_some() {
+            return Err(ApiError::bad_request(format!("Two items have the id `{id}`.")));
+        }
+    }
+    check_size(&set)?;
+    Ok(set)
+}
+
+fn check_size<T: Shelved>(set: &ItemSet<T>) -> Result<(), RouterError> {
+    let refusal = || RouterError::Refused(format!("A set can have at most {MAX_ITEMS} items."));
+    (set.items.len() <= MAX_ITEMS).then_some(()).ok_or_else(refusal)
+}
+
+pub(in crate::api) async fn put<T: Shelved>(
+    call: &Call<'_>,
+    body: RequestBody,
+) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    let (name, json) = (call.arguments[0].to_owned(), body.collect(MAX_SET_BYTES).await?);
+    let read = move |_: &mut _| read_set::<T>(&json).map(|set| (description(&name, &set).to_string(), set));
+    let (described, set) = call.router.compute(true, read).await?;
+    named::put(call, T::shelf_mut, set).await.map(|()| reply::ok_raw(described))
+}
+
+pub(in crate::api) async fn delete<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    named::delete(call, T::shelf_mut, format!("{} set", T::KIND), |name, _| json!({"name": name})).await
+}
+
+pub(in crate::api) async fn list_items<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    let (set, (offset, limit)) = (find::<T>(call)?, call.params.window()?);
+    let list = move || {
+        set.items.iter().skip(offset).take(limit).map(|(id, item)| item_description(id, &**item)).collect()
+    };
+    Ok(reply::long_json(call.router, list).await)
+}
+
+pub(in crate::api) fn get_item<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    let id = call.arguments[1];
+    Ok(reply::ok(&item_description(id, &**named::find(&find::<T>(call)?.items, T::KIND, id)?)))
+}
+
+pub(in crate::api) async fn put_item<T: Shelved>(
+    call: &Call<'_>,
+    body: RequestBody,
+) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    put_into::<T>(call, call.arguments[0].to_owned(), false, body).await
+}
+
+/// Puts the item that the path names into a set, which is made if it `is_own` and does not exist.
+pub(super) async fn put_into<T: Shelved>(
+    call: &Call<'_>,
+    name: String,
+    is_own: bool,
+    body: RequestBody,
+) -> Result<Response, ApiError> {
+    let (id, item) = checked::<T>(call.arguments[1], json_body(body).await?)?;
+    let put = move |registry: &mut Registry| {
+        let sets = T::shelf_mut(registry);
+        if !is_own && !sets.contains_key(name.as_str()) {
+            return Err(RouterError::no_set::<T>(&name));
+        }
+        let (set, described) =
+            (Arc::make_mut(sets.entry(name.into()).or_default()), item_description(&id, &*item));
+        set.items.insert(id, item);
+        check_size(set).map(|()| described)
+    };
+    Ok(reply::ok(&call.router.edit(put).await?))
+}
+
+pub(in crate::api) async fn delete_item<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
+    permit::<T>(call)?;
+    find::<T>(call)?;
+    delete_from::<T>(call, call.arguments[0].to_owned()).await
+}
+
+/// Deletes the item that the path names from a set.
+pub(super) async fn delete_from<T: Shelved>(call: &Call<'_>, name: String) -> Result<Response, ApiError> {
+    let id = call.arguments[1].to_owned();
+    let remove = move |registry: &mut Registry| {
+        let set = T::shelf_mut(registry).get_mut(name.as_str());
+        let removed = set.and_then(|set| Arc::make_mut(set).items.remove(id.as_str()));
+        removed.map(|_| json!({"id": id})).ok_or_else(|| RouterError::no_entry(T::KIND, &id))
+    };
+    Ok(reply::ok(&call.router.edit(remove).await?))
+}

@@ -1,0 +1,64 @@
+//! JSON records under paths of names, kept in shard 0's database beside the catalog.
+
+use rocksdb::WriteBatch;
+use serde::Serialize;
+
+use super::error::{StoreError, damaged};
+use super::shard_store::ShardStore;
+
+/// Whose records they are. The value is the first byte of their keys.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub enum Drawer {
+    /// Keys, aliases, presets, curation and analytics rules.
+    Registry = b'r',
+    /// Reports and logs of events.
+    Analytics = b'a',
+}
+
+/// A record to write, or to remove.
+#[derive(Debug)]
+pub struct Record {
+    /// Each name follows a zero, which no name holds. So a path sorts just before those under it.
+    path: Vec<u8>,
+    json: Option<Vec<u8>>,
+}
+
+impl Record {
+    /// `value` under `path`, or nothing there.
+    pub fn new(path: &[&str], value: Option<&impl Serialize>) -> Self {
+        Self {
+            path: path.iter().flat_map(|name| [0].into_iter().chain(name.bytes())).collect(),
+            json: value.map(|value| serde_json::to_vec(value).expect("a record has only string keys")),
+        }
+    }
+}
+
+impl ShardStore {
+    /// Gives `load` each record's path and JSON, in order.
+    pub fn read_records(
+        &self,
+        drawer: Drawer,
+        mut load: impl FnMut(&[String], &[u8]) -> serde_json::Result<()>,
+    ) -> Result<(), StoreError> {
+        self.scan("default", (&[drawer as u8, 0], &[drawer as u8, 1]), |key, json| {
+            let names =
+                key[2..].split(|&byte| byte == 0).map(|name| String::from_utf8_lossy(name).into_owned());
+            load(&names.collect::<Vec<_>>(), json).map_err(|error| damaged(&self.path, error))?;
+            Ok(true)
+        })
+    }
+
+    /// Writes and removes records, durably, and all or none.
+    pub fn save_records(&self, drawer: Drawer, records: Vec<Record>) -> Result<(), StoreError> {
+        let mut batch = WriteBatch::default();
+        for Record { path, json } in records {
+            let key = [&[drawer as u8], &path[..]].concat();
+            match json {
+                Some(json) => batch.put(key, json),
+                None => batch.delete(key),
+            }
+        }
+        self.write_synced(batch)
+    }
+}
