@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{KEY, Raw, Server};
+use crate::support::{KEY, Raw, Reply, Server};
 
 fn server() -> Server {
     Server::holding(
@@ -42,11 +42,54 @@ fn a_browser_may_call_from_any_origin() {
         .reply();
     assert_eq!((preflight.status, preflight.body.as_str()), (200, ""));
     assert_eq!(preflight.headers["access-control-allow-headers"], "x-typesense-api-key,content-type");
-    for reply in
-        [preflight, server.search(&[]), server.get("/nope"), server.get("/collections/c/documents/export")]
-    {
+    let others = [preflight, server.search(&[]), server.get("/collections/c/documents/export")];
+    for reply in replies_to(&server, "https://shop.example").into_iter().chain(others) {
         assert_eq!(reply.headers["access-control-allow-origin"], "*");
     }
+}
+
+/// The answers to a preflight, a success, a refusal and two malformed requests, all from `origin`.
+fn replies_to(server: &Server, origin: &str) -> [Reply; 5] {
+    let too_long = format!("GET /{}", "a".repeat(70_000));
+    ["OPTIONS /collections", "GET /health", "GET /nope", "GET /two words", &too_long]
+        .map(|line| Raw::connect(server.address).head(line, &[&format!("Origin: {origin}")]).reply())
+}
+
+#[test]
+fn only_listed_origins_may_read_replies() {
+    let server = Server::start_with(&["--cors-domains", "https://Shop.example:443/, http://localhost:3000"]);
+    for origin in ["https://shop.example", "http://localhost:3000"] {
+        for (reply, status) in replies_to(&server, origin).into_iter().zip([200, 200, 404, 400, 414]) {
+            assert_eq!((reply.status, reply.headers["vary"].as_str()), (status, "Origin"));
+            assert_eq!(reply.headers["access-control-allow-origin"], origin);
+            assert!(status == 200 || reply.headers["access-control-expose-headers"] == "Retry-After");
+        }
+    }
+    for origin in ["http://shop.example", "https://shop.example.test", "null"] {
+        for reply in replies_to(&server, origin) {
+            assert_eq!(reply.headers["vary"], "Origin");
+            assert!(!reply.headers.contains_key("access-control-allow-origin"), "{origin}");
+        }
+    }
+}
+
+#[test]
+fn cors_can_be_turned_off() {
+    let server = Server::start_with(&["--enable-cors", "false"]);
+    let replies = replies_to(&server, "https://shop.example");
+    assert_eq!(replies.each_ref().map(|reply| reply.status), [404, 200, 404, 400, 414]);
+    assert!(
+        replies.iter().flat_map(|reply| reply.headers.keys()).all(|name| !name.starts_with("access-control"))
+    );
+}
+
+#[test]
+fn a_request_that_begins_like_http2_is_still_served() {
+    let server = server();
+    let mut connection = Raw::connect(server.address);
+    connection.write("P");
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    connection.send("OST /collections/c/documents", &[], r#"{"n":1}"#).reply().json(201);
 }
 
 #[test]

@@ -11,22 +11,12 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Client, Server, command};
+use crate::support::{Client, Server, assert_fails, command};
 
 fn serving(data_dir: &Path, listen: &str) -> Command {
     let mut command = command();
     command.args(["--listen", listen, "--data-dir"]).arg(data_dir);
     command
-}
-
-#[track_caller]
-fn assert_fails(command: &mut Command, phrases: &[&str]) {
-    let output = command.output().unwrap();
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), message.lines().count()), (Some(1), 1), "{message}");
-    for phrase in phrases {
-        assert!(message.contains(phrase), "`{phrase}` is not in: {message}");
-    }
 }
 
 #[test]
@@ -94,6 +84,11 @@ fn bad_settings_are_named() {
     assert_fails(&mut with(["--cores", "0"]), &["--cores"]);
     assert_fails(&mut with(["--simd", "mmx"]), &["mmx", "scalar"]);
     assert_fails(&mut with(["--api-key", ""]), &["API key"]);
+    assert_fails(&mut with(["--trusted-proxies", "10.0.0.1, proxy"]), &["--trusted-proxies", "`proxy`"]);
+    for origin in ["example.com", "https://example.com/shop", "https://*.example.com"] {
+        assert_fails(&mut with(["--cors-domains", origin]), &["--cors-domains", origin]);
+    }
+    assert_fails(&mut with(["--tls-key", "key.pem"]), &["--tls-cert", "together"]);
     let file = folder.path().join("shrike.toml");
     fs::write(&file, "cores = 1\napi_kye = \"secret\"\n").unwrap();
     assert_fails(&mut with(["--config", file.to_str().unwrap()]), &["line 2", "api_kye"]);

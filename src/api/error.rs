@@ -101,7 +101,7 @@ impl From<BodyError> for ApiError {
     fn from(error: BodyError) -> Self {
         match error {
             BodyError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
-            BodyError::Broken(_) => Self::bad_request(error),
+            BodyError::Broken(_) | BodyError::Stalled | BodyError::Corrupt { .. } => Self::bad_request(error),
         }
     }
 }

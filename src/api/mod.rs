@@ -1,7 +1,6 @@
 //! The HTTP API: Typesense's routes and shapes, and a few of our own.
 
 mod collections;
-mod cors;
 mod documents;
 mod error;
 mod export;
@@ -20,7 +19,7 @@ use self::error::ApiError;
 use self::params::Params;
 use self::routes::Route;
 use crate::access::ApiKey;
-use crate::http::{Handler, Method, Request, Response, StatusCode, header};
+use crate::http::{Handler, Request, Response, StatusCode, header};
 use crate::router::Router;
 
 /// One core's API.
@@ -38,9 +37,6 @@ impl Api {
     async fn answer(&self, request: Request) -> Result<Response, ApiError> {
         let started = Instant::now();
         let (head, body) = request.into_parts();
-        if head.method == Method::OPTIONS {
-            return Ok(cors::preflight(&head.headers));
-        }
         let segments = routes::split_path(head.uri.path())?;
         let route = Route::find(&head.method, &segments)?;
         let params = Params::from_query(head.uri.query().unwrap_or_default())?;
@@ -86,14 +82,12 @@ impl Api {
 
 impl Handler for Api {
     async fn handle(self: Rc<Self>, request: Request) -> Response {
-        self.answer(request)
-            .await
-            .map_or_else(|error| self.error(error.status, error.message), cors::allow_any_origin)
+        self.answer(request).await.unwrap_or_else(|error| self.error(error.status, error.message))
     }
 
     fn error(&self, status: StatusCode, message: String) -> Response {
         self.router.metrics().record_error(status.is_client_error());
-        cors::allow_any_origin(reply::json(status, &serde_json::json!({ "message": message })))
+        reply::json(status, &serde_json::json!({ "message": message }))
     }
 
     fn note_connections(&self, count: usize) {

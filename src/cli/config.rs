@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
-use crate::http::{BadProxy, ServerOptions, TrustedProxies};
+use super::certificates::CertificateFiles;
+use crate::http::{BadOrigin, BadProxy, Compression, Cors, ServerOptions, TrustedProxies};
 use crate::router::{MAX_CORES, NodeOptions};
 use crate::runtime::default_core_count;
 use crate::simd::SimdLevel;
@@ -33,6 +34,24 @@ pub(super) struct ServeSettings {
     /// The address and port to listen on [default: 127.0.0.1:8108]
     #[arg(long, env = "SHRIKE_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
+    /// Serve HTTPS with this PEM chain, the server's certificate first. Reloaded when it changes, and on SIGHUP
+    #[arg(long, alias = "ssl-certificate", env = "SHRIKE_TLS_CERT", value_name = "FILE")]
+    #[serde(alias = "ssl_certificate")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, alias = "ssl-certificate-key", env = "SHRIKE_TLS_KEY", value_name = "FILE")]
+    #[serde(alias = "ssl_certificate_key")]
+    tls_key: Option<PathBuf>,
+    /// Which clients get compressed replies, of those that ask [default: auto]
+    #[arg(long, env = "SHRIKE_COMPRESSION", value_name = "WHEN")]
+    compression: Option<Compression>,
+    /// Whether web pages on other origins may call the server [default: true]
+    #[arg(long, env = "SHRIKE_ENABLE_CORS", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    enable_cors: Option<bool>,
+    /// The only origins that may, as in `https://shop.example.com` [default: any]
+    #[arg(long, env = "SHRIKE_CORS_DOMAINS", value_name = "LIST", value_delimiter = ',')]
+    cors_domains: Option<Vec<String>>,
     /// The addresses or CIDR ranges of proxies whose X-Forwarded-For is believed [default: none]
     #[arg(long, env = "SHRIKE_TRUSTED_PROXIES", value_name = "LIST", value_delimiter = ',')]
     trusted_proxies: Option<Vec<String>>,
@@ -72,6 +91,10 @@ pub(super) enum ConfigError {
     Simd(#[from] crate::simd::UnsupportedLevel),
     #[error(transparent)]
     Proxy(#[from] BadProxy),
+    #[error(transparent)]
+    Origin(#[from] BadOrigin),
+    #[error("--tls-cert and --tls-key go together, and only one of them is set")]
+    HalfOfTls,
 }
 
 /// Checked, with defaults filled in.
@@ -81,6 +104,7 @@ pub(super) struct Config {
     pub listen: SocketAddr,
     pub log_level: LevelFilter,
     pub spin: Duration,
+    pub certificate: Option<CertificateFiles>,
     pub http: ServerOptions,
     pub node: NodeOptions,
 }
@@ -113,6 +137,12 @@ impl ServeSettings {
         if !(1..=MAX_CORES).contains(&cores) {
             return Err(ConfigError::Cores);
         }
+        let certificate = match (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key)) {
+            (Some(chain), Some(key)) => Some(CertificateFiles { chain, key }),
+            (None, None) => None,
+            _ => return Err(ConfigError::HalfOfTls),
+        };
+        let cors = Cors::allowing(entries(&self.cors_domains.or(file.cors_domains)))?;
         Ok(Config {
             data_dir: self
                 .data_dir
@@ -127,7 +157,10 @@ impl ServeSettings {
                 .ok_or(ConfigError::Listen(listen))?,
             log_level: log_level.parse().or(Err(ConfigError::LogLevel(log_level)))?,
             spin: Duration::from_micros(self.spin_us.or(file.spin_us).unwrap_or(DEFAULT_SPIN_MICROS)),
+            certificate,
             http: ServerOptions {
+                cors: if self.enable_cors.or(file.enable_cors).unwrap_or(true) { cors } else { Cors::Off },
+                compression: self.compression.or(file.compression).unwrap_or_default(),
                 trusted_proxies: TrustedProxies::new(entries(
                     &self.trusted_proxies.or(file.trusted_proxies),
                 ))?,

@@ -1,5 +1,6 @@
 //! The `shrike` command.
 
+mod certificates;
 mod config;
 mod serve;
 

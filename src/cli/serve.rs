@@ -1,6 +1,6 @@
 //! `shrike serve`: starts the cores in order, and stops them in order.
 //!
-//! Start: limits, the directory's lock, the port, storage, then the pinned cores, which answer 503
+//! Start: the certificate, limits, the directory's lock, the port, storage, then the pinned cores, which answer 503
 //! until all have recovered. Stop: listeners, requests, indexes, storage.
 
 use std::convert::Infallible;
@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::certificates::CertificateFiles;
 use super::config::{Config, ServeSettings};
 use crate::access::ApiKey;
 use crate::api::Api;
-use crate::http::{Server, ServerOptions};
+use crate::http::{Server, ServerOptions, Tls};
 use crate::router::{CoreSeed, open_node};
 use crate::runtime::{
     CoreId, CoreOptions, Cores, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
@@ -48,6 +49,7 @@ struct Core {
     listener: TcpListener,
     key: ApiKey,
     http: ServerOptions,
+    tls: Option<Tls>,
     max_connections: usize,
     orders: Orders,
     events: mpsc::Sender<Event>,
@@ -61,6 +63,7 @@ impl Core {
             Listener::new(self.listener),
             Api::new(router.clone(), self.key),
             self.http,
+            self.tls.as_ref(),
             self.max_connections,
         );
         recovery.await;
@@ -81,7 +84,8 @@ impl Core {
 /// Returns only if the server cannot start.
 pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error>> {
     let started = Instant::now();
-    let Config { data_dir, api_key, listen, log_level, spin, http, node } = settings.resolve()?;
+    let Config { data_dir, api_key, listen, log_level, spin, certificate, http, node } =
+        settings.resolve()?;
     let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
     tracing_subscriber::fmt()
         .with_max_level(log_level)
@@ -89,6 +93,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         .with_ansi(std::io::stderr().is_terminal())
         .with_writer(std::io::stderr)
         .init();
+    let tls = certificate.map(CertificateFiles::load_and_watch).transpose()?;
     let descriptors = prepare_process()?;
     let directory = DataDirectory::open(&data_dir)?;
     let (address, listeners) = bind_listeners(listen, node.cores)?;
@@ -131,6 +136,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
             listener,
             key: key.clone(),
             http: http.clone(),
+            tls: tls.clone(),
             max_connections,
             orders: Orders { stop_serving, stop_storage },
             events: events.clone(),
@@ -138,7 +144,8 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         let options = CoreOptions { id: CoreId(id), cpu: cpus.next(), spin };
         cores.spawn(options, |cpu| core.run(cpu)).unwrap_or_else(|error| abandon(&error.to_string()));
     }
-    tracing::info!(cores = node.cores, simd = %node.simd, "listening on http://{address}");
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    tracing::info!(cores = node.cores, simd = %node.simd, "listening on {scheme}://{address}");
 
     let wait_for_step = || {
         for _ in 0..node.cores {

@@ -1,19 +1,25 @@
-//! What a connection is doing, for the sweep that closes idle and stalled ones.
+//! What a connection or an HTTP/2 stream is doing, for the sweep that closes idle and stalled ones.
 //!
 //! Time is the server's count of seconds, so that a request reads no clock and sets no timer.
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
-use std::task::Waker;
+use std::task::{Context, Poll, Waker};
 
 /// A connection is closed this long after its last reply, unless a whole request head has come.
 const IDLE_SECONDS: u64 = 120;
+/// The same during a stop. It leaves time for the end of a reply to be sent.
+const STOPPING_IDLE_SECONDS: u64 = 1;
 /// A client that must send or read to let its request go on has this long to move a byte.
 const STALL_SECONDS: u64 = 60;
 
 #[derive(Debug)]
 pub(super) struct Activity {
     now: Rc<Cell<u64>>,
+    pub is_stream: bool,
+    idle_seconds: Cell<u64>,
     last_reply: Cell<u64>,
     last_progress: Cell<u64>,
     /// Requests from their head's arrival until their reply's end.
@@ -26,12 +32,26 @@ pub(super) struct Activity {
     pub expects_request: Cell<bool>,
     /// Whether the last request's head, as it came, had a `Content-Length`.
     pub has_content_length: Cell<bool>,
-    pub waker: RefCell<Option<Waker>>,
+    waker: RefCell<Option<Waker>>,
+    /// Whether a stream's task has ended. The task that reads its body may be another.
+    is_abandoned: Cell<bool>,
+    body_reader: RefCell<Option<Waker>>,
 }
 
 impl Activity {
     pub fn new(now: Rc<Cell<u64>>) -> Rc<Self> {
+        Self::starting(now, false)
+    }
+
+    /// The activity of a new stream of this connection.
+    pub fn for_stream(&self) -> Rc<Self> {
+        Self::starting(self.now.clone(), true)
+    }
+
+    fn starting(now: Rc<Cell<u64>>, is_stream: bool) -> Rc<Self> {
         Rc::new(Self {
+            is_stream,
+            idle_seconds: Cell::new(IDLE_SECONDS),
             last_reply: Cell::new(now.get()),
             last_progress: Cell::new(now.get()),
             now,
@@ -42,7 +62,13 @@ impl Activity {
             expects_request: Cell::new(true),
             has_content_length: Cell::new(false),
             waker: RefCell::new(None),
+            is_abandoned: Cell::new(false),
+            body_reader: RefCell::new(None),
         })
+    }
+
+    pub fn requests(&self) -> u32 {
+        self.requests.get()
     }
 
     pub fn note_progress(&self) {
@@ -65,8 +91,42 @@ impl Activity {
         if self.is_awaiting_body.get() || self.is_write_blocked.get() {
             self.now.get() - self.last_progress.get() > STALL_SECONDS
         } else {
-            self.requests.get() == 0 && self.now.get() - self.last_reply.get() > IDLE_SECONDS
+            self.requests.get() == 0 && self.now.get() - self.last_reply.get() > self.idle_seconds.get()
         }
+    }
+
+    pub fn expire_once_idle(&self) {
+        self.idle_seconds.set(STOPPING_IDLE_SECONDS);
+    }
+
+    /// The result of `work`, unless the client keeps it waiting too long. Call it from one task only.
+    pub async fn unless_expired<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            if self.has_expired() {
+                return Poll::Ready(None);
+            }
+            self.waker.borrow_mut().get_or_insert_with(|| context.waker().clone());
+            work.as_mut().poll(context).map(Some)
+        })
+        .await
+    }
+
+    /// Tells whoever waits for a stream's body that no more will come.
+    pub fn abandon(&self) {
+        self.is_abandoned.set(true);
+        self.body_reader.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Ready after [`Self::abandon`]. A connection needs none of this: its end breaks its body.
+    pub fn poll_abandoned(&self, context: &Context<'_>) -> Poll<()> {
+        if self.is_abandoned.get() {
+            return Poll::Ready(());
+        }
+        if self.is_stream {
+            self.body_reader.replace(Some(context.waker().clone()));
+        }
+        Poll::Pending
     }
 
     pub fn wake(&self) {
@@ -76,7 +136,7 @@ impl Activity {
 
 /// Keeps a connection from counting as idle.
 #[derive(Debug)]
-pub(super) struct InRequest(Rc<Activity>);
+pub(super) struct InRequest(pub Rc<Activity>);
 
 impl InRequest {
     pub fn new(activity: Rc<Activity>) -> Self {

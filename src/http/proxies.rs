@@ -87,7 +87,10 @@ mod tests {
             ("10.0.0.1", &["é, 192.0.2.1"], "192.0.2.1"),
         ];
         for (peer, lines, expected) in cases {
-            let headers = lines.iter().map(|line| (X_FORWARDED_FOR.clone(), line.parse().unwrap())).collect();
+            let headers = lines
+                .iter()
+                .map(|line| (X_FORWARDED_FOR.clone(), line.as_bytes().try_into().unwrap()))
+                .collect();
             assert_eq!(proxies.client(peer.parse().unwrap(), &headers).to_string(), expected, "{lines:?}");
         }
         assert!(TrustedProxies::new(["10.0.0.0/33"]).is_err());

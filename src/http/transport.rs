@@ -1,4 +1,4 @@
-//! A socket as hyper wants it, mending three things that hyper has no setting for.
+//! A wire as hyper wants it, mending three things in HTTP/1.1 that hyper has no setting for.
 //!
 //! People type `filter_by=price:>10` into curl, which sends it as it is, and hyper refuses `<`, `>`
 //! and `"` in a target. They are escaped here. And hyper answers a malformed request with no body,
@@ -6,40 +6,62 @@
 //! a `Content-Length` that comes with a `Transfer-Encoding`, so it is noted here to be refused.
 
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use futures_util::io::{AsyncRead, AsyncWrite};
 use hyper::StatusCode;
+use hyper::header::HeaderValue;
 use hyper::rt::{Read, ReadBufCursor, Write};
 
 use super::activity::Activity;
-use crate::runtime::Socket;
+use super::wire::Wire;
+use crate::runtime::pace;
 
 pub(super) struct Transport<'a> {
-    socket: &'a mut Socket,
+    wire: &'a mut Wire,
     activity: &'a Activity,
-    in_request_line: bool,
+    /// None for HTTP/2.
+    mending: Option<&'a mut Mending>,
     /// Escaped bytes that hyper has not taken yet.
     escaped: Bytes,
-    /// The status of the answer that was held back.
-    refusal: &'a mut Option<StatusCode>,
 }
 
 impl<'a> Transport<'a> {
-    pub fn new(socket: &'a mut Socket, activity: &'a Activity, refusal: &'a mut Option<StatusCode>) -> Self {
-        Self { socket, activity, in_request_line: false, escaped: Bytes::new(), refusal }
+    pub fn new(wire: &'a mut Wire, activity: &'a Activity, mending: Option<&'a mut Mending>) -> Self {
+        Self { wire, activity, mending, escaped: Bytes::new() }
+    }
+}
+
+/// What has been seen of an HTTP/1.1 connection's bytes.
+pub(super) struct Mending {
+    in_request_line: bool,
+    notes_origin: bool,
+    /// The last head's `Origin`, for the answer to one that hyper cannot parse.
+    pub origin: Option<HeaderValue>,
+    /// The status of the answer that was held back.
+    pub refusal: Option<StatusCode>,
+}
+
+impl Mending {
+    pub fn new(notes_origin: bool) -> Self {
+        Self { in_request_line: false, notes_origin, origin: None, refusal: None }
     }
 
     /// A copy of `received` with its part of a request line escaped, if that changes anything.
-    fn escape(&mut self, received: &[u8]) -> Option<Bytes> {
-        if self.activity.expects_request.replace(false) {
+    fn escape(&mut self, received: &[u8], activity: &Activity) -> Option<Bytes> {
+        if activity.expects_request.replace(false) {
             let method = received.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
             self.in_request_line = received[method..].starts_with(b" /");
-            self.activity
+            self.origin = None;
+            // This sees only the part of a head that came first. If that misses the header, hyper is
+            // still safe: it reads the chunks and then closes the connection.
+            activity
                 .has_content_length
-                .set(!received.starts_with(b"GET ") && has_content_length(received));
+                .set(!received.starts_with(b"GET ") && header_in(received, "content-length").is_some());
+        }
+        if self.notes_origin && self.origin.is_none() && activity.requests() == 0 {
+            self.origin = origin_in(received);
         }
         if !self.in_request_line {
             return None;
@@ -56,12 +78,19 @@ impl<'a> Transport<'a> {
     }
 }
 
-/// Looks only at the part of a head that came first. If that misses one, hyper is still safe: it
-/// reads the chunks and then closes the connection.
-fn has_content_length(head: &[u8]) -> bool {
-    const NAME: &[u8] = b"content-length:";
+/// A header's value, from part of a head that may be malformed.
+fn header_in<'a>(head: &'a [u8], name: &str) -> Option<&'a [u8]> {
     let mut lines = head.split(|&byte| byte == b'\n').take_while(|line| !line.trim_ascii().is_empty());
-    lines.any(|line| line.get(..NAME.len()).is_some_and(|start| start.eq_ignore_ascii_case(NAME)))
+    lines.find_map(|line| {
+        let (start, rest) = line.split_at_checked(name.len())?;
+        rest.strip_prefix(b":")
+            .filter(|_| start.eq_ignore_ascii_case(name.as_bytes()))
+            .map(<[u8]>::trim_ascii)
+    })
+}
+
+pub(super) fn origin_in(head: &[u8]) -> Option<HeaderValue> {
+    HeaderValue::from_bytes(header_in(head, "origin")?).ok()
 }
 
 /// The status of hyper's own answer to a malformed request. Every 4xx of ours has a content type.
@@ -77,20 +106,26 @@ impl Read for Transport<'_> {
         context: &mut Context<'_>,
         mut buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.escaped.is_empty() {
+        let Self { wire, activity, mending, escaped: unread } = &mut *self;
+        if mending.is_none() {
+            // HTTP/2 reads frames for as long as there are any, so it is made to yield here.
+            ready!(pin!(pace()).poll(context));
+        }
+        if unread.is_empty() {
             let room = buffer.initialize_unfilled();
-            let count = ready!(Pin::new(&mut *self.socket).poll_read(context, room))?;
-            self.activity.note_progress();
-            let Some(escaped) = self.escape(&room[..count]) else {
+            let count = ready!(wire.poll_read(context, room))?;
+            activity.note_progress();
+            let Some(escaped) = mending.as_mut().and_then(|mending| mending.escape(&room[..count], activity))
+            else {
                 // SAFETY: all of the unfilled part was initialised above, and `count` is within it.
                 unsafe { buffer.advance(count) };
                 return Poll::Ready(Ok(()));
             };
-            self.escaped = escaped;
+            *unread = escaped;
         }
-        let count = self.escaped.len().min(buffer.remaining());
-        buffer.put_slice(&self.escaped[..count]);
-        self.escaped.advance(count);
+        let count = unread.len().min(buffer.remaining());
+        buffer.put_slice(&unread[..count]);
+        unread.advance(count);
         Poll::Ready(Ok(()))
     }
 }
@@ -105,13 +140,13 @@ impl Write for Transport<'_> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if let [only] = slices
+        if let (Some(mending), [only]) = (&mut self.mending, slices)
             && let Some(status) = bare_refusal(only)
         {
-            *self.refusal = Some(status);
+            mending.refusal = Some(status);
             return Poll::Ready(Ok(only.len()));
         }
-        let written = Pin::new(&mut *self.socket).poll_write_vectored(context, slices);
+        let written = self.wire.poll_write(context, slices);
         self.activity.set_waiting(&self.activity.is_write_blocked, written.is_pending());
         written
     }
@@ -120,8 +155,13 @@ impl Write for Transport<'_> {
         true
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let flushed = self.wire.poll_flush(context);
+        // hyper flushes at every poll, and one with nothing to send is no progress.
+        if flushed.is_pending() || self.activity.is_write_blocked.get() {
+            self.activity.set_waiting(&self.activity.is_write_blocked, flushed.is_pending());
+        }
+        flushed
     }
 
     /// The server closes the socket, as it may have more to say.

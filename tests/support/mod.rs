@@ -1,9 +1,11 @@
 //! A real server in a child process, and ways to talk to it.
 
 mod client;
+mod http2;
 mod raw;
 mod server;
 
 pub use client::{Client, Reply, ask, encode};
-pub use raw::Raw;
-pub use server::{KEY, Server, command, wait_until};
+pub use http2::{Http2, block_on};
+pub use raw::{Raw, socket};
+pub use server::{KEY, Server, assert_fails, command, wait_until};

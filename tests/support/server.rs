@@ -24,6 +24,17 @@ pub fn command() -> Command {
     command
 }
 
+/// Requires that `command` exits with one line, which holds these phrases.
+#[track_caller]
+pub fn assert_fails(command: &mut Command, phrases: &[&str]) {
+    let output = command.output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), message.lines().count()), (Some(1), 1), "{message}");
+    for phrase in phrases {
+        assert!(message.contains(phrase), "`{phrase}` is not in: {message}");
+    }
+}
+
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
@@ -97,8 +108,8 @@ impl Server {
             let mut address = None;
             for line in lines.map_while(Result::ok) {
                 *written.lock().unwrap() += &format!("{line}\n");
-                if let Some((_, rest)) = line.split_once("listening on http://") {
-                    address = rest.split(' ').next().unwrap().parse().ok();
+                if let Some((_, rest)) = line.split_once("listening on http") {
+                    address = rest.split(['/', ' ']).nth(2).unwrap().parse().ok();
                 } else if line.contains("ready after") {
                     announce.send(address.unwrap()).unwrap();
                 }
