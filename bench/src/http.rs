@@ -2,10 +2,13 @@
 
 use std::fmt::Write;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rustls::ClientConfig;
 use serde_json::Value;
+use ureq::tls::TlsConfig;
 
 /// Long enough for a forced merge of a large index.
 const CALL_TIMEOUT: Duration = Duration::from_secs(3_600);
@@ -16,10 +19,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Endpoint {
     /// `host:port`.
     pub authority: String,
+    /// For an `https` URL.
+    pub tls: Option<Arc<ClientConfig>>,
     pub headers: Vec<(String, String)>,
 }
 
 impl Endpoint {
+    /// Plain HTTP, with no headers.
+    pub fn plain(authority: String) -> Self {
+        Self { authority, tls: None, headers: Vec::new() }
+    }
+
     /// Resolves the host, preferring IPv4: `localhost` also names `::1`, where few servers listen.
     pub fn address(&self) -> Result<SocketAddr> {
         let addresses = self.authority.to_socket_addrs().ok();
@@ -80,7 +90,12 @@ pub struct Client {
 impl Client {
     /// Ignores any proxy in the environment, as the load generator does.
     pub fn new(endpoint: Endpoint) -> Self {
+        let mut tls = TlsConfig::builder().disable_verification(true);
+        if let Some(config) = &endpoint.tls {
+            tls = tls.unversioned_rustls_crypto_provider(config.crypto_provider().clone());
+        }
         let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
             .proxy(None)
             .http_status_as_error(false)
             .max_redirects(0)
@@ -91,7 +106,8 @@ impl Client {
 
     /// Sends `request` and returns the reply's body. Any status but 2xx is an error.
     pub fn text(&self, request: &Request) -> Result<String> {
-        let url = format!("http://{}{}", self.endpoint.authority, request.target);
+        let scheme = if self.endpoint.tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}{}", self.endpoint.authority, request.target);
         let call = || {
             let mut builder = ureq::http::Request::builder().method(request.method).uri(&url);
             for (name, value) in &self.endpoint.headers {

@@ -16,6 +16,7 @@ mod query;
 mod race;
 mod relevance;
 mod report;
+mod tls;
 mod words;
 
 use std::process::ExitCode;

@@ -32,11 +32,13 @@ Examples:
 /// finds the top rate, but understates latency, because a stalled server is sent nothing. With
 /// --rate the loop is open: requests keep a timetable and are timed from when they were due.
 ///
+/// An https URL is driven over TLS with HTTP/1.1. The server's certificate is not checked.
+///
 /// A reply other than 200 fails the command.
 #[derive(Debug, clap::Args)]
 #[command(verbatim_doc_comment, after_long_help = EXAMPLES)]
 pub struct Load {
-    /// http://HOST:PORT to send drawn queries, or a URL with a path to GET only that
+    /// http[s]://HOST:PORT to send drawn queries, or a URL with a path to GET only that
     url: String,
     /// Requests a second, in an open loop
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
@@ -78,14 +80,13 @@ pub struct Load {
 impl Load {
     /// Runs the command.
     pub fn execute(self) -> Result<()> {
-        let (authority, target) = split_url(&self.url)?;
+        let (endpoint, target) = split_url(&self.url)?;
         let collection: String = form_urlencoded::byte_serialize(self.collection.as_bytes()).collect();
         ensure!(collection == self.collection, "a collection's name may hold only letters, digits and `-_.`");
         let engine = self.engine.engine(&collection);
         let authorization = self.api_key.as_deref().and_then(|key| engine.authorization(key));
         let endpoint =
-            Endpoint { authority, headers: authorization.into_iter().chain(self.header.clone()).collect() };
-        let address = endpoint.address()?;
+            Endpoint { headers: authorization.into_iter().chain(self.header.clone()).collect(), ..endpoint };
         let loads = match target {
             Some(_) if self.import => bail!("--import needs the server's URL without a path"),
             Some(target) => vec![("GET".to_owned(), vec![Request::new("GET", target)])],
@@ -97,7 +98,7 @@ impl Load {
         let mut outcomes = Vec::new();
         for (name, requests) in loads {
             let wire = requests.iter().map(|request| request.serialize(&endpoint)).collect();
-            outcomes.push((name, load::warm_up_and_drive(address, wire, self.warm_up, plan)?));
+            outcomes.push((name, load::warm_up_and_drive(&endpoint, wire, self.warm_up, plan)?));
         }
         self.print(&outcomes);
         match outcomes.iter().find_map(|(name, outcome)| Some((name, outcome.failure()?))) {

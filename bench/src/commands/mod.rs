@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use ureq::http::Uri;
 
 use crate::corpus::{Corpus, FieldNames, debian};
+use crate::http::Endpoint;
 use crate::query::{self, Class, Workload};
 
 pub use corpus::BuildCorpus;
@@ -92,16 +93,19 @@ fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("a measurement needs more than 0 seconds")
 }
 
-/// Splits a URL into `host:port` and, if it has one, its path and query.
-fn split_url(url: &str) -> Result<(String, Option<String>)> {
-    let uri = url.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
-    let expected = || format!("expected a URL like http://127.0.0.1:8108 (there is no TLS), not {url:?}");
+/// Splits a URL into its server and, if it has one, its path and query.
+fn split_url(url: &str) -> Result<(Endpoint, Option<String>)> {
+    let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    let expected = || format!("expected a URL like http://127.0.0.1:8108, not {url:?}");
     let uri = uri.with_context(expected)?;
     let authority = uri.authority().with_context(expected)?;
+    let tls = (uri.scheme_str() == Some("https")).then(crate::tls::config);
+    let default_port = if tls.is_some() { 443 } else { 80 };
     // Taking a mistyped port for the default would send the load to some other server.
-    let port = if authority.as_str() == authority.host() { Some(80) } else { authority.port_u16() };
+    let port = if authority.as_str() == authority.host() { Some(default_port) } else { authority.port_u16() };
     let target = uri.path_and_query().map(ToString::to_string).filter(|target| target != "/");
-    Ok((format!("{}:{}", authority.host(), port.with_context(expected)?), target))
+    let authority = format!("{}:{}", authority.host(), port.with_context(expected)?);
+    Ok((Endpoint { tls, ..Endpoint::plain(authority) }, target))
 }
 
 #[cfg(test)]
@@ -110,9 +114,15 @@ mod tests {
 
     #[test]
     fn a_url_is_split_or_refused() {
-        assert_eq!(split_url("http://localhost/").unwrap(), ("localhost:80".into(), None));
-        assert_eq!(split_url("http://[::1]:81/a?b=c").unwrap(), ("[::1]:81".into(), Some("/a?b=c".into())));
-        for url in ["https://localhost", "localhost:8108", "http://localhost:81080", "http://"] {
+        let split =
+            |url| split_url(url).map(|(server, target)| (server.authority, server.tls.is_some(), target));
+        assert_eq!(split("http://localhost/").unwrap(), ("localhost:80".into(), false, None));
+        assert_eq!(split("https://localhost").unwrap(), ("localhost:443".into(), true, None));
+        assert_eq!(
+            split("http://[::1]:81/a?b=c").unwrap(),
+            ("[::1]:81".into(), false, Some("/a?b=c".into()))
+        );
+        for url in ["ftp://localhost", "localhost:8108", "http://localhost:81080", "http://"] {
             assert!(split_url(url).is_err(), "{url}");
         }
     }

@@ -57,11 +57,11 @@ impl Relevance {
     pub fn execute(self) -> Result<()> {
         let sets = Set::read_all(&self.dir)?;
         if let Some(url) = &self.url {
-            let (authority, target) = split_url(url)?;
+            let (endpoint, target) = split_url(url)?;
             ensure!(target.is_none(), "--url needs the server's URL without a path");
             let engine = Kind::Shrike.engine(COLLECTION);
             let headers = self.api_key.iter().filter_map(|key| engine.authorization(key)).collect();
-            return self.report(&Client::new(Endpoint { authority, headers }), &sets);
+            return self.report(&Client::new(Endpoint { headers, ..endpoint }), &sets);
         }
         let program = match &self.shrike {
             Some(program) => program.clone(),

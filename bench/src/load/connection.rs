@@ -1,22 +1,55 @@
 //! One keep-alive connection, with at most one request in flight.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ClientConnection};
 
 use super::response::{Framer, Response};
+use crate::http::Endpoint;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const BUFFER_BYTES: usize = 32 << 10;
 const RESPONSE_BYTES_MAX: usize = 256 << 20;
 
+/// An endpoint, resolved once for all of its connections.
+pub struct Peer {
+    address: SocketAddr,
+    tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
+}
+
+impl Peer {
+    pub fn of(endpoint: &Endpoint) -> Result<Self> {
+        let address = endpoint.address()?;
+        let host = endpoint.authority.rsplit_once(':').unwrap_or_default().0;
+        let name = ServerName::try_from(host.to_owned()).unwrap_or_else(|_| address.ip().into());
+        Ok(Self { address, tls: endpoint.tls.clone().map(|config| (config, name)) })
+    }
+
+    /// Blocks until the handshake is over, so that no request is charged for it.
+    fn handshake(&self, stream: &mut std::net::TcpStream) -> Result<Option<ClientConnection>> {
+        let Some((config, name)) = self.tls.clone() else { return Ok(None) };
+        let mut session = ClientConnection::new(config, name)?;
+        session.set_buffer_limit(None);
+        stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+        while session.is_handshaking() {
+            session.complete_io(stream).with_context(|| format!("no TLS handshake with {}", self.address))?;
+        }
+        Ok(Some(session))
+    }
+}
+
 /// A non-blocking socket and the state of its exchange.
 pub struct Connection<'a> {
-    stream: TcpStream,
+    /// Only TLS reads through the buffer: rustls would ask the socket for 4 KiB at a time.
+    stream: BufReader<TcpStream>,
+    tls: Option<ClientConnection>,
     unsent: &'a [u8],
     buffer: Vec<u8>,
     filled: usize,
@@ -25,15 +58,24 @@ pub struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     /// Connects, and registers for edge-triggered events.
-    pub fn open(address: SocketAddr, registry: &Registry, token: Token) -> Result<Self> {
-        let stream = std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)
-            .with_context(|| format!("cannot connect to {address}"))?;
+    pub fn open(peer: &Peer, registry: &Registry, token: Token) -> Result<Self> {
+        let mut stream = std::net::TcpStream::connect_timeout(&peer.address, CONNECT_TIMEOUT)
+            .with_context(|| format!("cannot connect to {}", peer.address))?;
         stream.set_nodelay(true)?;
+        let tls = peer.handshake(&mut stream)?;
         stream.set_nonblocking(true)?;
         let mut stream = TcpStream::from_std(stream);
         // Writability raises an event only after a write has blocked, so it costs nothing to ask.
         registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Self { stream, unsent: &[], buffer: vec![0; BUFFER_BYTES], filled: 0, framer: Framer::default() })
+        let stream = BufReader::with_capacity(if tls.is_some() { BUFFER_BYTES } else { 0 }, stream);
+        Ok(Self {
+            stream,
+            tls,
+            unsent: &[],
+            buffer: vec![0; BUFFER_BYTES],
+            filled: 0,
+            framer: Framer::default(),
+        })
     }
 
     /// Starts an exchange.
@@ -45,12 +87,21 @@ impl<'a> Connection<'a> {
 
     /// Writes as much of the request as the socket takes.
     pub fn flush(&mut self) -> Result<()> {
-        while !self.unsent.is_empty() {
-            match self.stream.write(self.unsent) {
-                Ok(written) => self.unsent = &self.unsent[written..],
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error.into()),
+        match self.write() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(()),
+            result => Ok(result?),
+        }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        if let Some(session) = &mut self.tls {
+            session.writer().write_all(std::mem::take(&mut self.unsent))?;
+            while session.wants_write() {
+                session.write_tls(self.stream.get_mut())?;
             }
+        }
+        while !self.unsent.is_empty() {
+            self.unsent = &self.unsent[self.stream.get_mut().write(self.unsent)?..];
         }
         Ok(())
     }
@@ -63,7 +114,7 @@ impl<'a> Connection<'a> {
                 ensure!(self.filled < RESPONSE_BYTES_MAX, "a reply is over {} MiB", RESPONSE_BYTES_MAX >> 20);
                 self.buffer.resize(self.filled * 2, 0);
             }
-            let read = match self.stream.read(&mut self.buffer[self.filled..]) {
+            let read = match self.read() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
                 result => result?,
             };
@@ -74,6 +125,16 @@ impl<'a> Connection<'a> {
             }
             ensure!(read > 0, "the server closed the connection before the end of a reply");
         }
+    }
+
+    /// One read into the buffer's free part.
+    fn read(&mut self) -> io::Result<usize> {
+        let room = &mut self.buffer[self.filled..];
+        let Some(session) = &mut self.tls else { return self.stream.get_mut().read(room) };
+        while session.wants_read() && session.read_tls(&mut self.stream)? > 0 {
+            session.process_new_packets().map_err(io::Error::other)?;
+        }
+        session.reader().read(room)
     }
 
     /// The body of the response just received, chunk sizes and all.

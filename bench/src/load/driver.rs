@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::iter::Cycle;
-use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::slice;
 use std::time::{Duration, Instant};
@@ -15,9 +14,9 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use super::connection::Connection;
+use super::connection::{Connection, Peer};
 use super::{Distribution, Outcome, Pace, Plan};
-use crate::http::excerpt;
+use crate::http::{Endpoint, excerpt};
 
 const ALARM: Token = Token(usize::MAX);
 /// How long an open loop that is behind its timetable may go on after the plan's duration.
@@ -27,15 +26,15 @@ const LATENCY_NANOS_MAX: u64 = 24 * 3_600 * 1_000_000_000;
 /// Sends `requests` in order, round and round, as `plan` says.
 ///
 /// A failed request is counted in the outcome. It is an error only if the server cannot be reached.
-pub fn drive(address: SocketAddr, requests: &[Vec<u8>], plan: Plan) -> Result<Outcome> {
+pub fn drive(endpoint: &Endpoint, requests: &[Vec<u8>], plan: Plan) -> Result<Outcome> {
     ensure!(!requests.is_empty(), "there are no requests to send");
-    let poll = Poll::new()?;
+    let (poll, peer) = (Poll::new()?, Peer::of(endpoint)?);
     let open =
-        |index| Ok(Slot { connection: Connection::open(address, poll.registry(), Token(index))?, due: None });
+        |index| Ok(Slot { connection: Connection::open(&peer, poll.registry(), Token(index))?, due: None });
     let slots = (0..plan.connections).map(open).collect::<Result<_>>()?;
     let histogram = Histogram::new_with_max(LATENCY_NANOS_MAX, 3)?;
     let driver = Driver {
-        address,
+        peer,
         plan,
         alarm: Alarm::new(&poll)?,
         poll,
@@ -61,7 +60,7 @@ struct Slot<'a> {
 
 /// Every time in here is an offset from `start`.
 struct Driver<'a> {
-    address: SocketAddr,
+    peer: Peer,
     plan: Plan,
     poll: Poll,
     alarm: Alarm,
@@ -170,7 +169,7 @@ impl Driver<'_> {
     }
 
     fn reconnect(&mut self, index: usize) -> Result<()> {
-        self.slots[index].connection = Connection::open(self.address, self.poll.registry(), Token(index))?;
+        self.slots[index].connection = Connection::open(&self.peer, self.poll.registry(), Token(index))?;
         Ok(())
     }
 

@@ -12,18 +12,18 @@ mod response;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
+use crate::http::Endpoint;
 use driver::drive;
 
 /// Runs an unmeasured closed loop for `warm_up`, and then `plan`.
 pub fn warm_up_and_drive(
-    address: SocketAddr,
+    endpoint: &Endpoint,
     mut requests: Vec<Vec<u8>>,
     warm_up: Duration,
     plan: Plan,
@@ -31,13 +31,13 @@ pub fn warm_up_and_drive(
     if !warm_up.is_zero() {
         // Backwards, so that a slow server is not measured on the very queries that warmed it.
         requests.reverse();
-        let outcome = drive(address, &requests, Plan { pace: Pace::Closed, duration: warm_up, ..plan })?;
+        let outcome = drive(endpoint, &requests, Plan { pace: Pace::Closed, duration: warm_up, ..plan })?;
         if let Some(failure) = outcome.failure() {
             bail!("while warming up, {failure}");
         }
         requests.reverse();
     }
-    drive(address, &requests, plan)
+    drive(endpoint, &requests, plan)
 }
 
 /// When requests are sent.

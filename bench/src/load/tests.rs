@@ -33,7 +33,8 @@ fn against(plan: Plan, reply: impl Fn(u64) -> String + Sync) -> (Outcome, u64) {
                 scope.spawn(|| serve(stream.unwrap()));
             }
         });
-        let outcome = drive(address, &[b"GET / HTTP/1.1\r\n\r\n".to_vec()], plan);
+        let outcome =
+            drive(&Endpoint::plain(address.to_string()), &[b"GET / HTTP/1.1\r\n\r\n".to_vec()], plan);
         done.store(true, Ordering::SeqCst);
         std::net::TcpStream::connect(address).expect("a last connection wakes the listener");
         outcome

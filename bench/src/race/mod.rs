@@ -258,12 +258,7 @@ impl Race<'_> {
     ) -> Result<Outcome> {
         let wire = requests.iter().map(|request| request.serialize(&client.endpoint)).collect();
         let plan = Plan::new(pace, Duration::from_secs_f64(self.settings.seconds), self.settings.connections);
-        load::warm_up_and_drive(
-            client.endpoint.address()?,
-            wire,
-            Duration::from_secs_f64(warm_up_seconds),
-            plan,
-        )
+        load::warm_up_and_drive(&client.endpoint, wire, Duration::from_secs_f64(warm_up_seconds), plan)
     }
 }
 

@@ -47,7 +47,7 @@ impl<'a> Server<'a> {
             engine.command(&Launch { program, scratch, home, data, port, cluster_port, api_key })?;
         command.current_dir(home);
         let headers = engine.authorization(api_key).into_iter().collect();
-        let client = Client::new(Endpoint { authority: format!("127.0.0.1:{port}"), headers });
+        let client = Client::new(Endpoint { headers, ..Endpoint::plain(format!("127.0.0.1:{port}")) });
 
         let start = Instant::now();
         let mut process = Process::spawn(command, &home.join("output.log"))?;
