@@ -71,7 +71,13 @@ fn a_refused_request_leaves_the_connection_usable() {
     let server = server();
     block_on(async {
         let client = Http2::connect(server.address).await;
-        client.post("/collections/nope/documents/import", lines(20_000)).await.refused(404, "`nope`");
+        let (response, mut upload) = client.open("POST /collections/nope/documents/import", &[]).await;
+        upload.send_data(lines(20_000).into(), false).unwrap();
+        Http2::reply(response).await.refused(404, "`nope`");
+        let reset = std::future::poll_fn(|context| upload.poll_reset(context));
+        let reset = tokio::time::timeout(Duration::from_millis(500), reset).await;
+        assert!(reset.is_err(), "curl would discard the reply");
+        assert_eq!(Http2::reply(client.open("HEAD /nope", &[]).await.0).await.text(404), "");
         client.post("/collections", vec![b' '; 3 << 20]).await.refused(413, "limit");
         let (response, _) = client.open("GET /health", &[("a", &"a".repeat(130 << 10))]).await;
         assert_eq!(Http2::reply(response).await.status, 431);

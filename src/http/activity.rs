@@ -8,6 +8,8 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+use hyper::body::Incoming;
+
 /// A connection is closed this long after its last reply, unless a whole request head has come.
 const IDLE_SECONDS: u64 = 120;
 /// The same during a stop. It leaves time for the end of a reply to be sent.
@@ -15,7 +17,6 @@ const STOPPING_IDLE_SECONDS: u64 = 1;
 /// A client that must send or read to let its request go on has this long to move a byte.
 const STALL_SECONDS: u64 = 60;
 
-#[derive(Debug)]
 pub(super) struct Activity {
     now: Rc<Cell<u64>>,
     pub is_stream: bool,
@@ -34,8 +35,10 @@ pub(super) struct Activity {
     pub has_content_length: Cell<bool>,
     waker: RefCell<Option<Waker>>,
     /// Whether a stream's task has ended. The task that reads its body may be another.
-    is_abandoned: Cell<bool>,
+    pub is_abandoned: Cell<bool>,
     body_reader: RefCell<Option<Waker>>,
+    /// A stream's body that its handler left before the end, for the stream's task to drain.
+    pub unread_body: Cell<Option<Incoming>>,
 }
 
 impl Activity {
@@ -64,6 +67,7 @@ impl Activity {
             waker: RefCell::new(None),
             is_abandoned: Cell::new(false),
             body_reader: RefCell::new(None),
+            unread_body: Cell::new(None),
         })
     }
 
@@ -135,7 +139,6 @@ impl Activity {
 }
 
 /// Keeps a connection from counting as idle.
-#[derive(Debug)]
 pub(super) struct InRequest(pub Rc<Activity>);
 
 impl InRequest {

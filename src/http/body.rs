@@ -48,14 +48,32 @@ pub struct RequestBody {
 
 /// A body as it is on the wire.
 struct Received {
-    incoming: Incoming,
+    /// Taken only by `drop`.
+    incoming: Option<Incoming>,
     activity: Rc<Activity>,
 }
 
+impl Drop for Received {
+    fn drop(&mut self) {
+        if self.activity.is_stream && !self.is_at_end() && !self.activity.is_abandoned.get() {
+            self.activity.unread_body.set(self.incoming.take());
+        }
+    }
+}
+
 impl Received {
+    fn is_at_end(&self) -> bool {
+        self.incoming.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn declared_length(&self) -> u64 {
+        self.incoming.as_ref().map_or(0, |incoming| incoming.size_hint().lower())
+    }
+
     fn poll_chunk(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, BodyError>> {
+        let Some(incoming) = &mut self.incoming else { return Poll::Ready(Ok(None)) };
         loop {
-            let frame = Pin::new(&mut self.incoming).poll_frame(context);
+            let frame = Pin::new(&mut *incoming).poll_frame(context);
             self.activity.set_waiting(&self.activity.is_awaiting_body, frame.is_pending());
             let Poll::Ready(frame) = frame else {
                 return self.activity.poll_abandoned(context).map(|()| Err(BodyError::Stalled));
@@ -84,7 +102,7 @@ impl RequestBody {
         client: IpAddr,
     ) -> Self {
         activity.set_body_read(incoming.is_end_stream());
-        Self { received: Received { incoming, activity }, decoder, client }
+        Self { received: Received { incoming: Some(incoming), activity }, decoder, client }
     }
 
     /// Who sent the request: the socket's peer or, if that is a trusted proxy, whom it speaks for.
@@ -105,7 +123,7 @@ impl RequestBody {
             }
             let piece = decoder.inflate().await?;
             // Checked before the last piece is given out, so that a short import is refused whole.
-            if decoder.needs_input() && self.received.incoming.is_end_stream() {
+            if decoder.needs_input() && self.received.is_at_end() {
                 decoder.finish()?;
             }
             if !piece.is_empty() {
@@ -117,7 +135,7 @@ impl RequestBody {
     /// All of it, if it is no larger than `limit` once inflated. A declared length over `limit` is
     /// refused before any of it is asked for.
     pub async fn collect(mut self, limit: usize) -> Result<Bytes, BodyError> {
-        let (mut whole, declared) = (BytesMut::new(), self.received.incoming.size_hint().lower());
+        let (mut whole, declared) = (BytesMut::new(), self.received.declared_length());
         while declared.max(whole.len() as u64) <= limit as u64 {
             match self.next_chunk().await? {
                 Some(chunk) => whole.extend_from_slice(&chunk),

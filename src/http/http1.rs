@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
 
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
@@ -16,10 +15,8 @@ use super::activity::Activity;
 use super::exchange::Refusal;
 use super::transport::{Mending, Transport, origin_in};
 use super::wire::Wire;
-use super::{Handler, MAX_HEAD_BYTES, Response, Server};
+use super::{Handler, MAX_HEAD_BYTES, REFUSAL_LINGER, Response, Server};
 
-/// How long the rest of a refused request is read and dropped, so that the client sees its error.
-const LINGER: Duration = Duration::from_secs(10);
 const TWO_LENGTHS: Refusal =
     (StatusCode::BAD_REQUEST, "A request may have `Content-Length` or `Transfer-Encoding`, but not both.");
 
@@ -42,7 +39,9 @@ impl<H: Handler> Server<H> {
                 let message = format!("Malformed HTTP request: {error}. {}", cure(status, &wire));
                 self.refuse(wire, status, &message, mending.origin).await;
             }
-            (Some(Ok(())), _) if !activity.is_body_read.get() => wire.say_last_and_drain(b"", LINGER).await,
+            (Some(Ok(())), _) if !activity.is_body_read.get() => {
+                wire.say_last_and_drain(b"", REFUSAL_LINGER).await
+            }
             (Some(Ok(())), _) => wire.close().await,
             _ => {}
         }
@@ -88,7 +87,7 @@ impl<H: Handler> Server<H> {
             reply.extend([name.as_ref(), b": ".as_slice(), value.as_bytes(), b"\r\n"].concat());
         }
         reply.extend(format!("\r\n{body}").bytes());
-        wire.say_last_and_drain(&reply, LINGER).await;
+        wire.say_last_and_drain(&reply, REFUSAL_LINGER).await;
     }
 }
 

@@ -8,24 +8,24 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use hyper::StatusCode;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
+use hyper::{Method, StatusCode};
 
 use super::activity::{Activity, InRequest};
 use super::exchange::Refusal;
 use super::transport::Transport;
 use super::wire::Wire;
-use super::{Handler, MAX_HEAD_BYTES, Response, Server};
-use crate::runtime::{Notify, Priority, spawn};
+use super::{Handler, MAX_HEAD_BYTES, REFUSAL_LINGER, Response, ResponseBody, Server};
+use crate::runtime::{Notify, Priority, pace, spawn, timeout};
 
 /// The streams that a client may have open on one connection.
 const MAX_STREAMS: u32 = 128;
@@ -81,7 +81,10 @@ impl<H: Handler> Connection<H> {
         let stream = Rc::new(Stream {
             activity: activity.clone(),
             handler: RefCell::new(Some(Box::pin(async move {
-                server.respond(request, refusal, peer, &activity).await
+                let wants_no_body = request.method() == Method::HEAD;
+                let response = server.respond(request, refusal, peer, &activity).await;
+                // hyper leaves it out only in HTTP/1.1.
+                if wants_no_body { response.map(|_| ResponseBody::whole("")) } else { response }
             }))),
         });
         self.newest.set(Some(stream.clone()));
@@ -92,12 +95,22 @@ impl<H: Handler> Connection<H> {
     async fn run_stream(&self, stream: &Stream, exchange: impl Future<Output = ()>) {
         let key = self.server.streams.borrow_mut().insert(stream.activity.clone());
         // A stall, or a panic in a streamed reply, resets this stream and no other.
-        AssertUnwindSafe(stream.activity.unless_expired(exchange)).catch_unwind().await.ok();
+        let outcome = AssertUnwindSafe(stream.activity.unless_expired(exchange)).catch_unwind().await;
         self.server.streams.borrow_mut().remove(key);
         stream.activity.abandon();
+        if let (Some(body), Ok(Some(()))) = (stream.activity.unread_body.take(), outcome) {
+            timeout(REFUSAL_LINGER, drain(body)).await;
+        }
         if let Some(handler) = stream.handler.take() {
             AssertUnwindSafe(handler).catch_unwind().await.ok();
         }
+    }
+}
+
+/// Dropping a body that is still coming resets its stream, and curl then discards the reply.
+async fn drain(mut body: Incoming) {
+    while let Some(Ok(_)) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
+        pace().await;
     }
 }
 

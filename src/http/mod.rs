@@ -28,6 +28,8 @@ pub use tls::{IdentityError, Tls, crypto_provider};
 
 /// The most bytes in a request's line and headers.
 const MAX_HEAD_BYTES: usize = 128 << 10;
+/// How long the rest of a refused request is read and dropped, so that the client sees its error.
+const REFUSAL_LINGER: std::time::Duration = std::time::Duration::from_secs(10);
 
 /// A request whose body has not been read yet.
 pub type Request = hyper::Request<RequestBody>;

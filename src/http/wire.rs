@@ -153,7 +153,7 @@ fn poll_records(
             Poll::Ready(Ok(count)) => count,
             // Many clients leave without TLS's closing message. HTTP's own framing shows a cut.
             Poll::Ready(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => 0,
-            // A broken stream fails again at the next read.
+            // What has been read is given out first. A broken stream fails again at the next read.
             _ if filled > 0 => 0,
             other => ready!(other)?,
         };

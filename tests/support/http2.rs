@@ -32,7 +32,7 @@ impl Http2 {
         Self(requests)
     }
 
-    /// Sends a request's head, with the key. A GET has no body.
+    /// Sends a request's head, with the key. A GET or HEAD has no body.
     pub async fn open(&self, line: &str, headers: &[(&str, &str)]) -> (ResponseFuture, SendStream<Bytes>) {
         let (method, target) = line.split_once(' ').unwrap();
         let mut request = hyper::Request::builder().method(method).uri(format!("http://test{target}"));
@@ -40,7 +40,7 @@ impl Http2 {
             request = request.header(*name, *value);
         }
         let mut requests = self.0.clone().ready().await.unwrap();
-        requests.send_request(request.body(()).unwrap(), method == "GET").unwrap()
+        requests.send_request(request.body(()).unwrap(), matches!(method, "GET" | "HEAD")).unwrap()
     }
 
     pub async fn get(&self, target: &str) -> Reply {

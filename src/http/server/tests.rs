@@ -74,14 +74,18 @@ impl Client {
         Self(requests)
     }
 
+    async fn send(&self, target: &str, is_whole: bool) -> (ResponseFuture, SendStream<Bytes>) {
+        let request = hyper::Request::post(format!("http://test{target}")).body(()).unwrap();
+        self.0.clone().ready().await.unwrap().send_request(request, is_whole).unwrap()
+    }
+
     /// Leaves the request's body open.
     async fn open(&self, target: &str) -> (ResponseFuture, SendStream<Bytes>) {
-        let request = hyper::Request::post(format!("http://test{target}")).body(()).unwrap();
-        self.0.clone().ready().await.unwrap().send_request(request, false).unwrap()
+        self.send(target, false).await
     }
 
     async fn call(&self, target: &str) -> Result<(StatusCode, Bytes), h2::Error> {
-        let (response, _upload) = self.open(target).await;
+        let (response, _) = self.send(target, true).await;
         let (head, mut body) = response.await?.into_parts();
         Ok((head.status, body.data().await.unwrap()?))
     }
