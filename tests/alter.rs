@@ -76,7 +76,7 @@ fn a_refused_change_leaves_all_as_it_was() {
     }
     server.patch("/collections/c", json!({})).refused(400, "`fields`");
     server.patch("/collections/c", json!({"name": "d"})).refused(400, "nothing else");
-    server.patch("/collections/c", json!({"synonym_sets": ["s"]})).refused(400, "not supported");
+    server.patch("/collections/c", json!({"synonym_sets": ["s"]})).refused(400, "synonym set `s`");
     assert_eq!(server.get("/collections/c").json(200), before);
     assert_eq!(server.filtered("code:=n/a"), "odd");
     server.delete(&format!("{DOCUMENTS}/odd")).json(200);

@@ -4,7 +4,6 @@ mod aliases;
 mod analytics;
 mod call;
 mod collections;
-mod cors;
 mod curation;
 mod documents;
 mod error;
@@ -30,7 +29,7 @@ pub use self::routes::{ROUTES, Route};
 use self::search::ReplyCache;
 use crate::access::{ApiKey, Denied, Gate, Grant};
 use crate::http::header::{HeaderMap, HeaderName, RETRY_AFTER};
-use crate::http::{Handler, Method, Request, Response, StatusCode};
+use crate::http::{Handler, Request, Response, StatusCode};
 use crate::router::{Operation, Router, unix_seconds};
 
 /// The name of the header, and of the parameter, that Typesense's clients send a key in.
@@ -69,9 +68,6 @@ impl Api {
     async fn answer(&self, request: Request) -> Result<Response, ApiError> {
         let started = Instant::now();
         let (head, body) = request.into_parts();
-        if head.method == Method::OPTIONS {
-            return Ok(cors::preflight(&head.headers));
-        }
         let segments = routes::split_path(head.uri.path())?;
         let Found { route, arguments, collection } = routes::find(&head.method, &segments)?;
         let params = Params::from_query(head.uri.query().unwrap_or_default())?;
@@ -103,7 +99,7 @@ impl Api {
 
 impl Handler for Api {
     async fn handle(self: Rc<Self>, request: Request) -> Response {
-        self.answer(request).await.map(cors::allow_any_origin).unwrap_or_else(
+        self.answer(request).await.unwrap_or_else(
             |ApiError { status, message, retry_after }| {
                 let mut response = self.error(status, message);
                 response
@@ -116,7 +112,7 @@ impl Handler for Api {
 
     fn error(&self, status: StatusCode, message: String) -> Response {
         self.router.metrics().record_error(status.is_client_error());
-        cors::allow_any_origin(reply::json(status, &serde_json::json!({ "message": message })))
+        reply::json(status, &serde_json::json!({ "message": message }))
     }
 
     fn note_connections(&self, count: usize) {

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::hmac;
 use serde_json::Value;
 use ureq::Agent;
 
@@ -14,6 +16,12 @@ pub fn encode(parameters: &[(&str, &str)]) -> String {
 /// Parameters written as `name=value; name=value`.
 pub fn ask(parameters: &str) -> Vec<(&str, &str)> {
     parameters.split("; ").map(|parameter| parameter.split_once('=').unwrap()).collect()
+}
+
+/// A scoped key, made as the official clients make one.
+pub fn scoped_key(parent: &str, json: &str) -> String {
+    let signature = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, parent.as_bytes()), json.as_bytes());
+    BASE64_STANDARD.encode(format!("{}{}{json}", BASE64_STANDARD.encode(signature), &parent[..4]))
 }
 
 #[derive(Debug)]
@@ -71,6 +79,29 @@ impl Client {
     /// A client with a connection of its own, which may land on another core.
     pub fn reconnected(&self) -> Self {
         Self::new(self.address, &self.key)
+    }
+
+    /// The same with another key.
+    pub fn using(&self, key: &str) -> Self {
+        Self::new(self.address, key)
+    }
+
+    /// Makes a key with these actions and collections, and returns its text.
+    #[track_caller]
+    pub fn make_key(&self, actions: &[&str], collections: &[&str]) -> String {
+        let key = serde_json::json!({"description": "test", "actions": actions, "collections": collections});
+        self.post("/keys", key).json(201)["value"].as_str().unwrap().to_owned()
+    }
+
+    /// A client whose key is `parameters`, signed by a new parent that may search everything.
+    #[track_caller]
+    pub fn scoped(&self, parameters: Value) -> Self {
+        self.using(&scoped_key(&self.make_key(&["documents:search"], &["*"]), &parameters.to_string()))
+    }
+
+    #[track_caller]
+    pub fn put(&self, path: &str, body: Value) -> Reply {
+        self.send("PUT", path, body.to_string())
     }
 
     pub fn try_send(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Result<Reply, ureq::Error> {
