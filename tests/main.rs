@@ -1,9 +1,13 @@
 //! Tests of the whole product. They are one binary, since each binary links RocksDB.
 
 mod advanced;
+mod aliases;
 mod alter;
+mod analytics;
+mod cache;
 mod collections;
 mod compression;
+mod curation;
 mod documents;
 mod durability;
 mod elements;
@@ -16,16 +20,19 @@ mod http;
 mod http2;
 mod import;
 mod joins;
+mod keys;
 mod layers;
 mod matching;
 mod model;
 mod multi_search;
 mod references;
 mod schemas;
+mod scoped_keys;
 mod search;
 mod sorting;
 mod startup;
 mod support;
+mod synonyms;
 mod tls;
 mod updates;
 mod values;

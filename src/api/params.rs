@@ -85,6 +85,10 @@ impl<'a> Params<'a> {
         self.pairs.extend(pairs.into_iter().map(|(name, value)| (name.into(), value.into())));
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.pairs.retain(|(other, _)| other != name);
+    }
+
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.pairs.iter().map(|(name, value)| (&**name, &**value))
     }

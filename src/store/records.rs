@@ -8,6 +8,7 @@
 //! default    "c" collection:4                JSON of CatalogRecord (shard 0 only)
 //! default    "d" id                          JSON of a stemming dictionary (shard 0 only)
 //! default    "n"                             the next collection's number (shard 0 only)
+//! default    "r" or "a", then 0 name …       JSON of a registry's entry, or of analytics (shard 0 only)
 //! ```
 //!
 //! The change log has one record for each commit, not each document: it is written on every

@@ -5,7 +5,7 @@ mod http2;
 mod raw;
 mod server;
 
-pub use client::{Client, Reply, ask, encode};
+pub use client::{Client, Reply, ask, encode, scoped_key};
 pub use http2::{Http2, block_on};
 pub use raw::{Raw, socket};
 pub use server::{KEY, Server, assert_fails, command, wait_until};

@@ -57,7 +57,11 @@ impl Entry<'_> {
 }
 
 /// The searches of the preset that the request names, if it has some, or else those of the body.
-async fn read_searches(call: &Call<'_>, body: RequestBody) -> Result<Searches, ApiError> {
+async fn read_searches(
+    call: &Call<'_>,
+    common: &mut Params<'_>,
+    body: RequestBody,
+) -> Result<Searches, ApiError> {
     let fixed =
         call.grant.parameters.iter().find(|(name, _)| name == "preset").map(|(_, name)| name.as_str());
     let preset = fixed
@@ -68,6 +72,7 @@ async fn read_searches(call: &Call<'_>, body: RequestBody) -> Result<Searches, A
     };
     // The body is read only so that the connection can go on.
     body.collect(MAX_JSON_BODY_BYTES).await?;
+    common.remove("preset");
     let members =
         |pairs: Vec<(String, String)>| pairs.into_iter().map(|(name, text)| (name, text.into())).collect();
     let [union, remove_duplicates] =
@@ -77,8 +82,8 @@ async fn read_searches(call: &Call<'_>, body: RequestBody) -> Result<Searches, A
 }
 
 pub(in crate::api) async fn multi_search(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
-    let common = &call.params;
-    let Searches { searches, union, remove_duplicates } = read_searches(call, body).await?;
+    let mut common = call.params.clone();
+    let Searches { searches, union, remove_duplicates } = read_searches(call, &mut common, body).await?;
     let own_grant = |search: &Map<String, Value>| {
         let key = search.get(KEY_NAME).map(|key| call.api.admit(key.as_str().unwrap_or_default().as_bytes()));
         key.unwrap_or_else(|| Ok(call.grant.clone()))
@@ -99,7 +104,7 @@ pub(in crate::api) async fn multi_search(call: &Call<'_>, body: RequestBody) -> 
     check_count(&overall)?;
     let mut entries = Vec::with_capacity(count);
     for (search, grant) in searches.into_iter().zip(&grants) {
-        let mut params = Cow::Borrowed(common);
+        let mut params = Cow::Borrowed(&common);
         params.to_mut().add_members(search)?;
         complete(call.router, grant, &mut params, Presets::Single)?;
         grant.permit(call.action, params.get("collection"))?;
