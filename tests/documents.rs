@@ -53,6 +53,17 @@ fn each_action_does_what_its_name_says() {
 }
 
 #[test]
+fn a_taken_id_is_reported_before_a_bad_value() {
+    let server = server();
+    let (good, bad) = (json!({"id": "k", "name": "fir"}), json!({"id": "k", "name": 4}));
+    let results = server.import_results("c", "create", &[bad.clone(), good.clone(), bad.clone()]);
+    assert_eq!(Value::from_iter(results.iter().map(|line| line["code"].clone())), json!([400, null, 409]));
+    server.post(DOCUMENTS, bad.clone()).refused(409, "`k` already exists");
+    server.post(&format!("{DOCUMENTS}?action=upsert"), bad).refused(400, "`name`");
+    assert_eq!(server.export("c"), [good]);
+}
+
+#[test]
 fn old_values_leave_the_index_and_a_refused_update_changes_nothing() {
     let server = server();
     server.post(DOCUMENTS, json!({"id": "a", "name": "tree", "tags": ["oak", "elm"]})).json(201);

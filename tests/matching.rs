@@ -145,6 +145,52 @@ fn words_ten_apart_are_near_and_eleven_apart_are_not() {
     texts(&[&apart(10), &apart(11), &apart(30)]).expect_ranked(&[("q=fox hen", "a c b")]);
 }
 
+fn two_fields(rows: &[(&str, &str)]) -> Server {
+    let fields = json!([{"name": "t", "type": "string"}, {"name": "u", "type": "string"}]);
+    let document = |((t, u), id): (&(&str, &str), char)| json!({"id": id, "t": t, "u": u});
+    Server::holding(fields, &Vec::from_iter(rows.iter().zip('a'..).map(document)))
+}
+
+#[test]
+fn a_typo_or_completion_costs_in_fields_that_lack_its_word() {
+    two_fields(&[("tall ladder", "grey"), ("tall and grey", "ladder")]).expect_ranked(&[
+        ("q=tall grey ladd; query_by=t,u", "a b"),
+        ("q=tall grey laddre; query_by=t,u; prefix=false", "a b"),
+    ]);
+}
+
+#[test]
+fn max_weight_scores_the_first_of_equally_heavy_fields() {
+    two_fields(&[("plum and jam", "toast"), ("plum", "plum jam")]).expect_ranked(&[
+        ("q=plum jam; query_by=t,u; query_by_weights=2,2; text_match_type=max_weight", "a b"),
+        ("q=plum jam; query_by=u,t; query_by_weights=2,2; text_match_type=max_weight", "b a"),
+    ]);
+}
+
+#[test]
+fn a_match_is_as_early_as_a_lone_words_last_place_or_the_last_of_several_words() {
+    texts(&["the owl", "owl meets owl"]).expect_ranked(&[("q=owl; prioritize_token_position=true", "a b")]);
+    let apart = |before: usize, gap: usize| format!("{}fox {}hen", "x ".repeat(before), "x ".repeat(gap));
+    texts(&[&apart(3, 12), &apart(0, 20)])
+        .expect_ranked(&[("q=fox hen; prioritize_token_position=true", "a b")]);
+}
+
+#[test]
+fn a_word_typed_twice_does_not_hide_a_gap() {
+    texts(&["an old mill", "old stone mill"]).expect_ranked(&[("q=old mill mill", "a b")]);
+    let apart = |gap: usize| format!("old {}mill", "x ".repeat(gap - 1));
+    texts(&[&apart(9), &apart(10)]).expect_ranked(&[("q=old mill mill", "a b")]);
+}
+
+#[test]
+fn an_unknown_ranking_option_is_taken_for_its_default() {
+    texts(&["sun flower"]).expect_ranked(&[
+        ("q=sun; text_match_type=best", "a"),
+        ("q=sun; query_by_weights=heavy", "a"),
+        ("q=sunflower; num_typos=0; split_join_tokens=maybe", "a"),
+    ]);
+}
+
 #[test]
 fn an_exploding_query_ends_at_its_deadline() {
     let word =

@@ -72,12 +72,27 @@ fn groups_can_be_ordered_by_size() {
 }
 
 #[test]
+fn arrays_share_a_group_only_with_the_same_elements_in_the_same_order() {
+    let routes = [&["Oslo", "Bern"][..], &["Bern", "Oslo"], &["oslo", "BERN"], &["Bern", "Bern"], &["Bern"]];
+    let documents = routes.map(|stops| json!({"stops": stops}));
+    let mut server =
+        Server::holding(json!([{"name": "stops", "type": "string[]", "facet": true}]), &documents);
+    server.in_every_state(|server| {
+        let reply = server.answer("group_by=stops; sort_by=_seq_id:asc");
+        let summary = |group: &Value| json!([group["group_key"][0], group["found"]]);
+        let groups: Value = reply["grouped_hits"].as_array().unwrap().iter().map(summary).collect();
+        assert_eq!(groups, json!([[routes[0], 2], [routes[1], 1], [routes[3], 1], [routes[4], 1]]));
+    });
+}
+
+#[test]
 fn a_bad_sort_names_its_fault() {
     let server = shop();
     for (sort_by, cause) in [
         ("price +:asc", "character 8"),
         ("price(origin: 1, func: cubic, scale: 1):asc", "func"),
         ("_group_found:desc", "group_by"),
+        ("price:asc,", "comma"),
     ] {
         server.search(&[("sort_by", sort_by)]).refused(400, cause);
     }

@@ -99,15 +99,11 @@ impl Api {
 
 impl Handler for Api {
     async fn handle(self: Rc<Self>, request: Request) -> Response {
-        self.answer(request).await.unwrap_or_else(
-            |ApiError { status, message, retry_after }| {
-                let mut response = self.error(status, message);
-                response
-                    .headers_mut()
-                    .extend(retry_after.map(|wait| (RETRY_AFTER, (wait.as_secs() + 1).into())));
-                response
-            },
-        )
+        self.answer(request).await.unwrap_or_else(|ApiError { status, message, retry_after }| {
+            let mut response = self.error(status, message);
+            response.headers_mut().extend(retry_after.map(|wait| (RETRY_AFTER, (wait.as_secs() + 1).into())));
+            response
+        })
     }
 
     fn error(&self, status: StatusCode, message: String) -> Response {

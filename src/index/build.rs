@@ -17,7 +17,7 @@ use super::segment::{Directory, IndexOptions, TextSections, TextTotals};
 use super::sequences::{FIRST_TERM, NEXT_VALUE, SAME_POSITION, SequenceWriter};
 use super::stored::{Slot, StoredWriter};
 use crate::budget::{Budget, Paused, Resumable};
-use crate::schema::{Document, Element, Field, FieldValue, Scalar, Schema, Stamp};
+use crate::schema::{Document, Element, Field, FieldValue, Schema, Stamp};
 use crate::text::Tokenizer;
 
 /// Positions skipped between an array's elements, so that no phrase runs from one into the next.
@@ -338,11 +338,7 @@ impl ColumnJob {
             values: column.values.into_sorted(),
             notes: column.notes.into_iter().peekable(),
             next_doc: 0,
-            writer: ColumnWriter::new(
-                field.kind.scalar == Scalar::String,
-                column.is_multi,
-                column.has_elements,
-            ),
+            writer: ColumnWriter::new(field, column.is_multi, column.has_elements),
         }
     }
 
@@ -357,6 +353,7 @@ impl ColumnJob {
             while let Some((_, number, element)) = self.notes.next_if(|(doc, ..)| *doc == self.next_doc) {
                 own.push((self.ordinals[number as usize], element));
             }
+            self.writer.push_listed(own.iter().map(|&(ordinal, _)| ordinal));
             own.sort_unstable();
             own.dedup();
             self.writer.push_doc(&own);

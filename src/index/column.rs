@@ -16,8 +16,8 @@ use super::output::{Array, Output, Section};
 use super::packing::{WINDOW_BITS, low_bits, window};
 use super::table::{Table, TableSections, TableWriter};
 use crate::ranges::coalesce;
-use crate::schema::Element;
 use crate::schema::value::string_key;
+use crate::schema::{Element, Field, Scalar};
 use crate::simd::{SimdLevel, with_simd};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub(super) struct ColumnSections {
     starts: Option<Section>,
     ordinals: Section,
     elements: Option<Section>,
+    /// Its starts, then its ordinals.
+    listing: Option<(Section, Section)>,
 }
 
 fn ordinal_bytes(value_count: usize) -> usize {
@@ -35,6 +37,13 @@ fn ordinal_bytes(value_count: usize) -> usize {
         0x100..=0xffff => 2,
         _ => 4,
     }
+}
+
+#[inline]
+fn push_ordinal(ordinals: &mut Vec<u8>, ordinal: u32, width: usize) {
+    let end = ordinals.len() + width;
+    ordinals.extend_from_slice(&ordinal.to_le_bytes());
+    ordinals.truncate(end);
 }
 
 /// Takes every value in order, then every document in order.
@@ -47,12 +56,14 @@ pub(super) struct ColumnWriter {
     starts: Option<Vec<u32>>,
     ordinals: Vec<u8>,
     elements: Option<Vec<u32>>,
+    listing: Option<(Vec<u32>, Vec<u8>)>,
 }
 
 impl ColumnWriter {
-    pub fn new(is_string: bool, is_multi: bool, has_elements: bool) -> Self {
+    pub fn new(field: &Field, is_multi: bool, has_elements: bool) -> Self {
         Self {
-            is_string,
+            is_string: field.kind.scalar == Scalar::String,
+            listing: (field.facet && is_multi).then(|| (vec![0], Vec::new())),
             values: TableWriter::default(),
             groups: vec![0],
             has_variants: false,
@@ -73,6 +84,15 @@ impl ColumnWriter {
         ordinal
     }
 
+    /// Notes the next document's ordinals as it lists them, for [`Column::listed`].
+    #[inline]
+    pub fn push_listed(&mut self, listed: impl Iterator<Item = u32>) {
+        let Some((starts, ordinals)) = &mut self.listing else { return };
+        let width = ordinal_bytes(self.values.len());
+        listed.for_each(|ordinal| push_ordinal(ordinals, ordinal, width));
+        starts.push((ordinals.len() / width) as u32);
+    }
+
     /// Adds the next document, with its ordinals in increasing order, each with its element.
     #[inline]
     pub fn push_doc(&mut self, ordinals: &[(u32, Element)]) {
@@ -82,11 +102,7 @@ impl ColumnWriter {
         if let Some(elements) = &mut self.elements {
             elements.extend(ordinals.iter().map(|(_, element)| element.0));
         }
-        for (ordinal, _) in ordinals {
-            let end = self.ordinals.len() + width;
-            self.ordinals.extend_from_slice(&ordinal.to_le_bytes());
-            self.ordinals.truncate(end);
-        }
+        ordinals.iter().for_each(|&(ordinal, _)| push_ordinal(&mut self.ordinals, ordinal, width));
         if let Some(starts) = &mut self.starts {
             starts.push(starts[starts.len() - 1] + ordinals.len() as u32);
         }
@@ -106,6 +122,7 @@ impl ColumnWriter {
             starts: self.starts.map(|starts| output.array(starts)),
             ordinals: output.array(self.ordinals),
             elements: self.elements.map(|elements| output.array(elements)),
+            listing: self.listing.map(|(starts, ordinals)| (output.array(starts), output.array(ordinals))),
         })
     }
 }
@@ -115,6 +132,23 @@ enum Ordinals {
     Bytes(Array<u8>),
     Halves(Array<u16>),
     Words(Array<u32>),
+}
+
+impl Ordinals {
+    /// A document's ordinals other than 0, each after its place.
+    #[inline]
+    fn of(&self, starts: Option<&[u32]>, doc: DocOrdinal) -> impl Iterator<Item = (usize, u32)> {
+        let places = match starts {
+            None => doc.index()..doc.index() + 1,
+            Some(starts) => starts[doc.index()] as usize..starts[doc.index() + 1] as usize,
+        };
+        let ordinal = move |at: usize| match self {
+            Self::Bytes(array) => widen(array[at]),
+            Self::Halves(array) => widen(array[at]),
+            Self::Words(array) => array[at],
+        };
+        places.map(move |at| (at, ordinal(at))).filter(|(_, ordinal)| *ordinal != 0)
+    }
 }
 
 /// Compiles `$body` for each width, with `$ordinals` bound to the slice.
@@ -140,6 +174,13 @@ macro_rules! with_ordinals {
 #[inline(always)]
 fn widen(ordinal: impl Into<u32>) -> u32 {
     ordinal.into()
+}
+
+/// Each document's ordinals in its own order, repeats included.
+#[derive(Debug)]
+struct Listing {
+    starts: Array<u32>,
+    ordinals: Ordinals,
 }
 
 /// The ordinals that a filter accepts in one column. Never holds 0.
@@ -181,6 +222,8 @@ pub struct Column {
     ordinals: Ordinals,
     /// Beside each ordinal, the object in an array that it came from.
     elements: Option<Array<u32>>,
+    /// For a facet in which some document has several values, since their order names its group.
+    listing: Option<Listing>,
 }
 
 impl Column {
@@ -188,17 +231,25 @@ impl Column {
         let optional =
             |section: Option<Section>| section.map_or(Some(None), |section| section.array(segment).map(Some));
         let values = Table::open(sections.values, segment)?;
-        let ordinals = match ordinal_bytes(values.len()) {
-            1 => Ordinals::Bytes(sections.ordinals.array(segment)?),
-            2 => Ordinals::Halves(sections.ordinals.array(segment)?),
-            _ => Ordinals::Words(sections.ordinals.array(segment)?),
+        let width = ordinal_bytes(values.len());
+        let ordinals = |section: Section| match width {
+            1 => section.array(segment).map(Ordinals::Bytes),
+            2 => section.array(segment).map(Ordinals::Halves),
+            _ => section.array(segment).map(Ordinals::Words),
+        };
+        let listing = match sections.listing {
+            Some((starts, listed)) => {
+                Some(Listing { starts: starts.array(segment)?, ordinals: ordinals(listed)? })
+            }
+            None => None,
         };
         Some(Self {
             values,
             groups: optional(sections.groups)?,
             starts: optional(sections.starts)?,
             elements: optional(sections.elements)?,
-            ordinals,
+            ordinals: ordinals(sections.ordinals)?,
+            listing,
         })
     }
 
@@ -231,15 +282,19 @@ impl Column {
     /// A document's ordinals in increasing order, each with its element.
     #[inline]
     pub fn entries(&self, doc: DocOrdinal) -> impl Iterator<Item = (u32, Element)> {
-        let places = match self.starts.as_deref() {
-            None => doc.index()..doc.index() + 1,
-            Some(starts) => starts[doc.index()] as usize..starts[doc.index() + 1] as usize,
-        };
         let element =
             |at: usize| self.elements.as_ref().map_or(Element::NONE, |elements| Element(elements[at]));
-        places
-            .map(move |at| (with_ordinals!(self, ordinals => widen(ordinals[at])), element(at)))
-            .filter(|(ordinal, _)| *ordinal != 0)
+        self.ordinals.of(self.starts.as_deref(), doc).map(move |(at, ordinal)| (ordinal, element(at)))
+    }
+
+    /// A document's ordinals. Those of a facet come as it lists them, repeats included.
+    #[inline]
+    pub fn listed(&self, doc: DocOrdinal) -> impl Iterator<Item = u32> {
+        let own = match &self.listing {
+            Some(Listing { starts, ordinals }) => ordinals.of(Some(starts), doc),
+            None => self.ordinals.of(self.starts.as_deref(), doc),
+        };
+        own.map(|(_, ordinal)| ordinal)
     }
 
     /// The ordinals of the values within any of `ranges`, unless there are none.

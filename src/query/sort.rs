@@ -190,6 +190,9 @@ fn sortable<'a>(names: Names<'a>, name: &str) -> Result<Option<&'a Field>, Query
 
 impl SortParser<'_, '_> {
     fn add_all(&mut self, keys: &str) -> Result<(), QueryError> {
+        if keys.trim_end().ends_with(',') {
+            return Err(QueryError::item("sort_by", keys, "a key must follow each comma"));
+        }
         list(keys).try_for_each(|key| {
             self.add(key)?;
             QueryError::check_limit(self.keys.len(), SortKey::MAX, "The number of keys in `sort_by`")

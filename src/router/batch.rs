@@ -90,7 +90,10 @@ impl Input {
             None => Ok(()),
         };
         if matches!(action, Action::Create | Action::Upsert) {
-            let document = reader.document_with(schema, json, dirty_values, default_id)?;
+            let document = match reader.document_with(schema, json, dirty_values, default_id) {
+                Err(error) if action == Action::Create => return self.invalid_create(reader, error),
+                read => read?,
+            };
             check_id(&document.source.id)?;
             let keys = document.references(schema);
             let write = if action == Action::Create { Write::Create } else { Write::Upsert };
@@ -104,6 +107,22 @@ impl Input {
             self.previews || dirty_values.is_some() || schema.is_open() || schema.checks_references();
         let keys = if previews { reader.preview(schema, &mut patch)? } else { Vec::new() };
         Ok((if action == Action::Update { Write::Update(patch) } else { Write::Emplace(stamp, patch) }, keys))
+    }
+
+    /// Only its shard knows whether a refused document's id is taken, which decides the status.
+    #[cold]
+    fn invalid_create(
+        &self,
+        reader: &mut DocumentReader,
+        error: DocumentError,
+    ) -> Result<Read, DocumentError> {
+        if matches!(error, DocumentError::NewFields(_)) {
+            return Err(error);
+        }
+        match reader.patch(self.json.clone(), None, || Err(DocumentError::MissingId)) {
+            Ok(Patch { id, .. }) => Ok((Write::CreateInvalid(id, error.into()), Vec::new())),
+            Err(_) => Err(error),
+        }
     }
 }
 

@@ -94,7 +94,10 @@ impl<'a> Grouper<'a> {
         for &doc in docs {
             let mut key = SmallVec::new();
             for column in &self.columns {
-                key.extend(column.iter().flat_map(|column| distinct(column, doc)).chain([0]));
+                if let Some(column) = column {
+                    key.extend(column.listed(doc).map(|ordinal| column.group(ordinal)));
+                }
+                key.push(0);
             }
             let is_alone = !joins_missing && key.len() == self.columns.len();
             self.owners.push(if is_alone {
@@ -148,27 +151,17 @@ impl<'a> Grouper<'a> {
 }
 
 /// What the documents of one group, and no others of their collection, have in common.
-pub fn group_name(Located { segment, doc }: Located<'_>, grouping: &Grouping) -> Box<[u8]> {
+pub fn group_name(located: Located<'_>, grouping: &Grouping) -> Box<[u8]> {
     let mut name = Vec::new();
     for &(field, scalar) in &grouping.fields {
-        let column = segment.column(field).into_iter();
-        for value in column.flat_map(|column| distinct(column, doc).map(|ordinal| column.value(ordinal))) {
+        for value in located.listed(field) {
             name.push(1);
             name.extend_from_slice(if scalar == Scalar::String { string_key(value) } else { value });
         }
         name.push(0);
     }
     if !grouping.joins_missing && name.len() == grouping.fields.len() {
-        name.extend(segment.stored().stamp(doc).0.to_be_bytes());
+        name.extend(located.segment.stored().stamp(located.doc).0.to_be_bytes());
     }
     name.into()
-}
-
-/// A document's values, each once whatever its letter case.
-fn distinct(column: &Column, doc: DocOrdinal) -> impl Iterator<Item = u32> {
-    let mut last = 0;
-    column
-        .entries(doc)
-        .map(|(ordinal, _)| column.group(ordinal))
-        .filter(move |&group| std::mem::replace(&mut last, group) != group)
 }

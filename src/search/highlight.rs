@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::tiered::best_window;
+use super::tiered::{Window, best_window};
 use crate::query::{QueryWord, TextQuery};
 use crate::ranges::coalesce;
 use crate::schema::FieldId;
@@ -75,16 +75,6 @@ fn slots<'m>(matches: impl IntoIterator<Item = &'m Match>) -> u128 {
 fn is_short(text: &str, options: &SnippetOptions) -> bool {
     let long = options.snippet_threshold.saturating_mul(SHORT_LENGTH_PER_WORD);
     text.len() < long || (!text.starts_with(|c: char| c.is_ascii()) && text.chars().take(long).count() < long)
-}
-
-/// Where most of the query's words stand closest together in a text.
-struct Window {
-    /// The distinct words in it, and in all of the text.
-    words: u32,
-    words_anywhere: u32,
-    /// The positions of its ends.
-    first: u32,
-    last: u32,
 }
 
 /// The query's words in one text.
@@ -265,15 +255,13 @@ impl Marked {
 
     fn window(&self) -> Option<Window> {
         let words: Vec<_> = self.matches.iter().map(|found| (found.position, found.slot())).collect();
-        let words_anywhere = slots(&self.matches).count_ones();
-        let (count, width, last) = best_window(&words, words_anywhere)?;
-        let first = words.iter().map(|(position, _)| *position).find(|position| position + width >= last)?;
-        Some(Window { words: count, words_anywhere, first, last })
+        best_window(&words, slots(&self.matches).count_ones())
     }
 
     /// Greater for a better match. As in Typesense, typos and completions do not count against it.
     pub fn quality(&self) -> impl Ord + use<> {
-        self.window().map(|Window { words, words_anywhere, first, last }| {
+        self.window().map(|Window { words, first, last, .. }| {
+            let words_anywhere = slots(&self.matches).count_ones();
             (words, words_anywhere, std::cmp::Reverse(last - first), words as usize == self.words.len())
         })
     }

@@ -36,6 +36,12 @@ impl<'a> Located<'a> {
         column.flat_map(move |column| column.entries(self.doc).map(|(ordinal, _)| column.value(ordinal)))
     }
 
+    /// Its encoded values of a facet, as it lists them.
+    pub fn listed(self, field: FieldId) -> impl Iterator<Item = &'a [u8]> {
+        let column = self.segment.column(field).into_iter();
+        column.flat_map(move |column| column.listed(self.doc).map(|ordinal| column.value(ordinal)))
+    }
+
     /// Calls `visit` with each of its values for a key of a join, as text.
     pub fn for_each_key(self, key: &Key, mut visit: impl FnMut(&str)) {
         let Key::Field(field) = key else {

@@ -20,6 +20,8 @@ use crate::store::{CollectionId, ShardStore};
 pub enum Write {
     /// Adds a document whose id is not taken.
     Create(Stamp, Document),
+    /// Fails, for a new document that is not valid. A taken id is the fault that it reports first.
+    CreateInvalid(Box<str>, Box<DocumentError>),
     /// Adds or replaces a document.
     Upsert(Stamp, Document),
     /// Changes some fields of a document that exists.
@@ -40,14 +42,14 @@ impl Write {
                 &document.source.id
             }
             Self::Update(patch) | Self::Emplace(_, patch) => &patch.id,
-            Self::Delete(id) => id,
+            Self::Delete(id) | Self::CreateInvalid(id, _) => id,
         }
     }
 
     /// The keys by which a reference to the field `name` can find the document that it writes.
     pub fn keys(&self, reader: &mut DocumentReader, name: &str) -> Vec<String> {
         match self {
-            Self::Update(_) | Self::Delete(_) => Vec::new(),
+            Self::Update(_) | Self::Delete(_) | Self::CreateInvalid(..) => Vec::new(),
             _ if name == "id" => vec![self.id().to_owned()],
             Self::Create(_, document) | Self::Upsert(_, document) | Self::Restore(_, document) => {
                 reader.keys(&document.source.json, name)
@@ -72,7 +74,7 @@ impl Write {
                     document.whole().len()
                 }
                 Self::Update(patch) | Self::Emplace(_, patch) => patch.bytes(),
-                Self::Delete(id) => id.len(),
+                Self::Delete(id) | Self::CreateInvalid(id, _) => id.len(),
             }
     }
 }
@@ -203,6 +205,8 @@ impl State {
         let schema = &sources.view.schema;
         let (stamp, mut document) = match (write, self.current(&sources.view)) {
             (Write::Create(_, document), Some(_)) => return Err(WriteError::Exists(document.source.id)),
+            (Write::CreateInvalid(id, _), Some(_)) => return Err(WriteError::Exists(id)),
+            (Write::CreateInvalid(_, error), None) => return Err((*error).into()),
             (Write::Update(patch), None) => return Err(WriteError::NotFound(patch.id)),
             (Write::Delete(id), None) => return Err(WriteError::NotFound(id)),
             (Write::Delete(_), Some((_, json))) => {

@@ -142,10 +142,7 @@ impl Document {
 
     /// The values that name its group.
     fn group(&self, field: &str) -> Vec<String> {
-        let mut values: Vec<_> = self.field(field).values.iter().map(Scalar::show).collect();
-        values.sort();
-        values.dedup();
-        values
+        self.field(field).values.iter().map(Scalar::show).collect()
     }
 }
 

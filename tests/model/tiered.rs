@@ -1,6 +1,7 @@
 //! The tiered ranking and its widening, as docs/search.md defines them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::query::{Item, Tiers};
 use super::{Document, Query};
@@ -141,34 +142,47 @@ impl<'a> Ranking<'a> {
             .iter()
             .map(|word| self.least_typos(word, document).filter(|&typos| typos <= reading.typos))
             .collect();
+        let counted_cost = |word: usize, stored: &str| {
+            self.cost(words[word], stored).filter(|cost| Some(cost / 2) == least[word])
+        };
+        let everything =
+            self.query.fields.iter().flat_map(|(field, _)| document.field(field).words.iter().flatten());
+        let cheapest: Vec<_> = (0..words.len())
+            .map(|word| everything.clone().filter_map(|stored| counted_cost(word, stored)).min())
+            .collect();
         let score_value = |stored: &Vec<String>| {
-            let cost_at = |word: usize, position: usize| {
-                self.cost(words[word], &stored[position]).filter(|cost| Some(cost / 2) == least[word])
+            let cost_at = |word: usize, position: usize| counted_cost(word, &stored[position]);
+            let own_cost = |word: usize| (0..stored.len()).filter_map(|at| cost_at(word, at)).min();
+            let held: Vec<usize> = (0..words.len()).filter(|&word| own_cost(word).is_some()).collect();
+            let firsts = |start: usize, end: usize| -> Vec<usize> {
+                held.iter().filter_map(|&word| (start..end).find(|&at| cost_at(word, at).is_some())).collect()
             };
-            let costs: Vec<u8> = (0..words.len())
-                .filter_map(|word| (0..stored.len()).filter_map(|at| cost_at(word, at)).min())
-                .collect();
             let window = |start: usize| {
-                let first_at =
-                    |word| (start..stored.len().min(start + 11)).find(|&at| cost_at(word, at).is_some());
-                let firsts: Vec<usize> = (0..words.len()).filter_map(first_at).collect();
+                let firsts = firsts(start, stored.len().min(start + 11));
                 let end = *firsts.iter().max().filter(|_| firsts.contains(&start))?;
-                Some((
-                    firsts.len().min(10),
-                    Reverse((end - start).max(firsts.len() - 1).min(10)),
-                    Reverse(end),
-                ))
+                let sharing = firsts.len() - firsts.iter().collect::<BTreeSet<_>>().len();
+                Some((firsts.len(), Reverse(end - start + sharing), Reverse(start)))
             };
-            let (in_window, Reverse(distance), Reverse(end)) = (0..stored.len()).filter_map(window).max()?;
-            let cost: usize = costs.iter().map(|&cost| usize::from(cost)).sum();
+            let (in_window, Reverse(distance), Reverse(start)) =
+                (0..stored.len()).filter_map(window).max()?;
+            let (in_window, distance) = (in_window.min(10), distance.min(20));
+            let end = match *held {
+                [word] => {
+                    let first = (0..stored.len()).find(|&at| cost_at(word, at) == own_cost(word))?;
+                    stored.iter().rposition(|other| *other == stored[first])?
+                }
+                _ => firsts(start, stored.len()).into_iter().max()?,
+            };
+            let cost: usize =
+                (0..words.len()).filter_map(|word| own_cost(word).or(cheapest[word])).map(usize::from).sum();
             let is_exact = self.tiers.exact_first
-                && costs.len() == words.len()
+                && held.len() == words.len()
                 && stored.len() == words.len()
                 && (words.len() > 1 || cost == 0);
             let earliness = if self.tiers.early_first { 255 - end.clamp(in_window - 1, 255) } else { 0 };
             Some(
                 (in_window << 40
-                    | costs.len() << 32
+                    | held.len() << 32
                     | (255 - cost) << 24
                     | (100 - distance) << 16
                     | usize::from(is_exact) << 12
@@ -183,7 +197,10 @@ impl<'a> Ranking<'a> {
             self.query.fields.iter().zip(self.weights()).filter_map(weighted).collect();
         let best = match self.tiers.text_match_type {
             "max_score" => fields.iter().map(|(score, weight)| score << 8 | weight).max().unwrap(),
-            "max_weight" => fields.iter().map(|(score, weight)| weight << 48 | score).max().unwrap(),
+            "max_weight" => {
+                let (score, weight) = fields.iter().min_by_key(|(_, weight)| Reverse(weight)).unwrap();
+                weight << 48 | score
+            }
             _ => fields.iter().map(|(score, weight)| score * weight).sum(),
         };
         (least.iter().flatten().count() as u64) << 59 | best << 3 | fields.len() as u64

@@ -224,7 +224,7 @@ fn set_text_option<'a>(options: &mut TextOptions<'a>, name: &str, value: &'a str
                 ("max_weight", TextMatchType::MaxWeight),
                 ("sum_score", TextMatchType::SumScore),
             ];
-            options.text_match_type = choice(name, value, &types)?;
+            options.text_match_type = choice(name, value, &types).unwrap_or(TextMatchType::MaxScore);
         }
         "prioritize_exact_match" => options.prioritize_exact_match = is_true,
         "prioritize_token_position" => options.prioritize_token_position = is_true,

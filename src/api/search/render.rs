@@ -228,10 +228,8 @@ impl<'a> RowWriter<'a> {
             return results.hits_of(row).for_each(|(at, hit)| self.write_hit(body, at, hit, extra));
         };
         let key = grouping.fields.iter().filter_map(|&(field, scalar)| {
-            let mut values = results
-                .best_of(row)
-                .encoded(field)
-                .map(|value| FieldValue::decode(scalar, value).into_json());
+            let mut values =
+                results.best_of(row).listed(field).map(|value| FieldValue::decode(scalar, value).into_json());
             if results.schema.field(field).kind.array { Some(values.collect()) } else { values.next() }
         });
         body.push_raw("{\"group_key\":")

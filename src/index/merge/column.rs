@@ -6,7 +6,7 @@ use crate::budget::{Budget, Paused};
 use crate::index::column::{Column, ColumnSections, ColumnWriter};
 use crate::index::live::LiveSegment;
 use crate::index::output::Output;
-use crate::schema::{Field, Scalar};
+use crate::schema::Field;
 
 /// Marks a value that a live document holds, until its new ordinal is known.
 const IN_USE: u32 = u32::MAX;
@@ -51,7 +51,7 @@ impl<'a> ColumnMerge<'a> {
             marked_docs: 0,
             values: Some(Union::new(lists)),
             written_docs: 0,
-            writer: ColumnWriter::new(field.kind.scalar == Scalar::String, is_multi, has_elements),
+            writer: ColumnWriter::new(field, is_multi, has_elements),
             columns,
         }
     }
@@ -73,12 +73,14 @@ impl<'a> ColumnMerge<'a> {
         while let Some(&(source, doc)) = map.origins.get(self.written_docs) {
             budget.spend(10 + own.len() * 3)?;
             own.clear();
-            if let Some(column) = self.columns[source as usize] {
-                let new_ordinals = &self.new_ordinals[source as usize];
+            let (column, new_ordinals) = (self.columns[source as usize], &self.new_ordinals[source as usize]);
+            if let Some(column) = column {
                 own.extend(
                     column.entries(doc).map(|(ordinal, element)| (new_ordinals[ordinal as usize], element)),
                 );
             }
+            let listed = column.into_iter().flat_map(|column| column.listed(doc));
+            self.writer.push_listed(listed.map(|ordinal| new_ordinals[ordinal as usize]));
             self.writer.push_doc(&own);
             self.written_docs += 1;
         }

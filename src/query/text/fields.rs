@@ -66,13 +66,14 @@ pub(super) fn per_field<T: Copy>(
 }
 
 fn weights(options: &TextOptions<'_>, count: usize) -> Result<SmallVec<[u32; 4]>, QueryError> {
-    let given: Option<SmallVec<[u32; 4]>> =
-        list(options.query_by_weights).map(|text| text.parse().ok()).collect();
-    let given =
-        given.filter(|given| given.is_empty() || given.len() == count).ok_or(QueryError::Parameter {
+    let given: SmallVec<[u32; 4]> =
+        list(options.query_by_weights).filter_map(|text| text.parse().ok()).collect();
+    let given = Some(given).filter(|given| given.is_empty() || given.len() == count).ok_or(
+        QueryError::Parameter {
             parameter: "query_by_weights",
             expected: "a whole number, 0 or more, for each field of `query_by`",
-        })?;
+        },
+    )?;
     let by_rank = |heavier: usize| MAX_TIER_WEIGHT.saturating_sub(heavier as u32);
     Ok(match options.ranking() {
         Ranking::Bm25 if given.is_empty() => SmallVec::from_elem(1, count),

@@ -79,9 +79,6 @@ impl Widening {
             };
         let expected = "`right_to_left`, `left_to_right` or `both_sides:N`";
         let default_respacing = if is_tiered { When::Fallback } else { When::Off };
-        let respacing = Some(options.split_join_tokens)
-            .filter(|text| !text.is_empty())
-            .map_or(Ok(default_respacing), when);
         let mut widening = Self {
             mode: options.match_mode,
             proximity_weight: options.proximity_weight,
@@ -89,8 +86,7 @@ impl Widening {
             typo_threshold: options.typo_tokens_threshold,
             drop_threshold: options.drop_tokens_threshold.unwrap_or(is_tiered.into()),
             drop_mode: drop_mode.ok_or(QueryError::Parameter { parameter: "drop_tokens_mode", expected })?,
-            respacing: respacing
-                .map_err(|expected| QueryError::Parameter { parameter: "split_join_tokens", expected })?,
+            respacing: when(options.split_join_tokens).unwrap_or(default_respacing),
             infixes: add_infixes(reader),
             respaced: Vec::new(),
             first_open: 0,

@@ -300,8 +300,8 @@ impl<'a> FoundDocument<'a> {
         self.located().meters(distance)
     }
 
-    /// A field's distinct values in order, encoded.
-    pub fn encoded(self, field: FieldId) -> impl Iterator<Item = &'a [u8]> {
-        self.located().encoded(field)
+    /// Its encoded values of a facet, as it lists them.
+    pub fn listed(self, field: FieldId) -> impl Iterator<Item = &'a [u8]> {
+        self.located().listed(field)
     }
 }

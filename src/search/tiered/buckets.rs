@@ -4,7 +4,9 @@
 //! bucket bounds its score, so most are dropped whole. In the rest, documents are scored newest
 //! first only until the bound itself is on the page.
 
-use super::score::{DocumentScore, ValueMatch, as_typed};
+use std::ops::Range;
+
+use super::score::{DocumentScore, MAX_WORDS_MATCHED, ValueMatch, WordCosts, as_typed};
 use super::{Feature, TieredMatcher};
 use crate::index::{DocOrdinal, DocSet, Span, append_set_bits, has_bit, mask_bits};
 use crate::search::collector::Collector;
@@ -105,35 +107,34 @@ impl TieredMatcher<'_> {
         let options = &self.tiered.options;
         let readings = self.readings.iter().zip(&hopes.readings).filter(|(_, is_hoped)| **is_hoped);
         let bounds = readings.map(|(live, _)| {
-            let (mut document, mut anywhere, length) =
-                (DocumentScore::default(), 0u128, live.reading.words.len());
+            let (mut document, length) = (DocumentScore::default(), live.reading.words.len());
+            let hoped = |places: Range<usize>| {
+                let ranked = self.places[places.clone()].iter().zip(&hopes.places[places]);
+                ranked
+                    .filter_map(|(place, &rank)| Some((live.slots[place.word]?, place.features.get(rank)?.0)))
+            };
+            let anywhere: WordCosts = hoped(0..self.places.len()).collect();
+            // A document may lack a hoped word and so its cost. It then matches fewer words, which
+            // outweighs that, unless they are too many to count or stand for others.
+            let is_cost_bounded = live.reading.stands_for.is_none()
+                && (live.reading.needs_all || anywhere.count() <= MAX_WORDS_MATCHED);
             for (field, hoped_lengths) in self.fields.iter().zip(&hopes.lengths) {
-                let (mut words, mut cost) = (0, 0);
-                for (place, &rank) in
-                    self.places[field.places.clone()].iter().zip(&hopes.places[field.places.clone()])
-                {
-                    if let Some((slot, (own_cost, _))) = live.slots[place.word].zip(place.features.get(rank))
-                    {
-                        (words, cost, anywhere) =
-                            (words + 1, cost + u32::from(*own_cost), anywhere | 1 << slot);
-                    }
-                }
+                let (words, cost) = anywhere.with_own(hoped(field.places.clone()));
                 if words > 0 {
                     let may_be_same = field
                         .lengths
                         .iter()
                         .position(|(own, _)| *own == length)
                         .is_none_or(|at| hoped_lengths >> at & 1 == 1);
-                    // With synonyms, fewer words may score as many, and would cost less.
-                    let cost = if live.reading.stands_for.is_some() { 0 } else { cost };
-                    document.add_field(
+                    let cost = if is_cost_bounded { cost } else { 0 };
+                    document.add_possible_field(
                         ValueMatch::best_case(words, cost, may_be_same).score(live.reading, self.tiered),
                         field.weight,
                         options,
                     );
                 }
             }
-            document.finish(as_typed(anywhere.count_ones(), live.reading), options)
+            document.finish(as_typed(anywhere.count(), live.reading), options)
         });
         bounds.max().unwrap_or(0)
     }

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 
 pub use self::score::TierInfo;
 use self::sightings::Sightings;
-pub(super) use self::sightings::best_window;
+pub(super) use self::sightings::{Window, best_window};
 use super::matcher::Matcher;
 use crate::index::{
     DocOrdinal, DocSet, LiveSegment, Marker, Sieve, Span, TermSet, TermUnion, TextField, has_bit, union_bits,

@@ -4,7 +4,9 @@ use crate::query::{Reading, TextMatchType, TierOptions, Tiered};
 
 /// A window's last word is at most this far from its first, and at most this many words count in it.
 pub(super) const WINDOW: u32 = 10;
-const MAX_WORDS_MATCHED: u32 = 15;
+/// Words that share a position widen a window, though not without end.
+pub(super) const MAX_DISTANCE: u32 = 2 * WINDOW;
+pub(super) const MAX_WORDS_MATCHED: u32 = 15;
 const MAX_FIELDS_MATCHED: u64 = 7;
 
 /// So many of a reading's words, as a number of typed ones. A synonym then scores as what it stands for.
@@ -17,6 +19,57 @@ pub(super) fn as_typed(words: u32, reading: &Reading) -> u32 {
     }
 }
 
+/// Some of a reading's words, by their places in it, each with the least cost at which it was seen.
+pub(super) struct WordCosts {
+    held: u128,
+    costs: [u8; Reading::MAX_WORDS],
+    total: u32,
+}
+
+impl FromIterator<(u8, u8)> for WordCosts {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = (u8, u8)>>(seen: I) -> Self {
+        let mut words = Self { held: 0, costs: [0; Reading::MAX_WORDS], total: 0 };
+        for (slot, cost) in seen {
+            let known = words.of(slot);
+            let least = if words.held >> slot & 1 == 1 { cost.min(known) } else { cost };
+            words.costs[usize::from(slot)] = least;
+            words.total = words.total + u32::from(least) - u32::from(known);
+            words.held |= 1 << slot;
+        }
+        words
+    }
+}
+
+impl WordCosts {
+    pub fn count(&self) -> u32 {
+        self.held.count_ones()
+    }
+
+    /// 0 for a word that is not among them.
+    fn of(&self, slot: u8) -> u8 {
+        self.costs[usize::from(slot)]
+    }
+
+    /// Takes some of its words, each once, at their own costs. Returns their number, and the new total.
+    #[inline]
+    pub fn with_own(&self, own: impl Iterator<Item = (u8, u8)>) -> (u32, u32) {
+        own.fold((0, self.total), |(words, total), (slot, cost)| {
+            (words + 1, total + u32::from(cost) - u32::from(self.of(slot)))
+        })
+    }
+
+    /// Each word with its cost.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (u8, u8)> {
+        let rests = std::iter::successors(Some(self.held), |rest| Some(rest & rest.wrapping_sub(1)));
+        rests
+            .take_while(|rest| *rest != 0)
+            .map(|rest| rest.trailing_zeros() as u8)
+            .map(|slot| (slot, self.of(slot)))
+    }
+}
+
 /// How well one value holds the words of a reading.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ValueMatch {
@@ -24,11 +77,11 @@ pub(super) struct ValueMatch {
     pub in_window: u32,
     /// The words anywhere in it.
     pub words: u32,
-    /// Their costs together.
+    /// Their costs, and for each word that it lacks the least cost in the rest of the document.
     pub cost: u32,
     /// From the window's first word to its last.
     pub distance: u32,
-    /// The position of the window's last word.
+    /// How late in the value the match is complete.
     pub position: u32,
     /// Whether it has as many words as the reading.
     pub has_same_length: bool,
@@ -43,7 +96,6 @@ impl ValueMatch {
     #[inline]
     pub fn score(self, reading: &Reading, tiered: &Tiered) -> u64 {
         let options = &tiered.options;
-        // Two words of the query may be one of the document, which is no nearer than side by side.
         let slack = self.distance.saturating_sub(self.in_window.min(WINDOW) - 1);
         let in_window = as_typed(self.in_window.min(WINDOW), reading).min(WINDOW);
         let tightest = in_window - 1;
@@ -67,7 +119,7 @@ impl ValueMatch {
     }
 }
 
-/// Makes a document's score from those of its fields. A better field never makes it worse.
+/// Makes a document's score from those of its fields.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct DocumentScore {
     best: u64,
@@ -75,8 +127,18 @@ pub(super) struct DocumentScore {
 }
 
 impl DocumentScore {
+    /// Adds the next field that matches. With `max_weight`, of equally heavy ones the first is scored.
     #[inline]
     pub fn add_field(&mut self, score: u64, weight: u8, options: &TierOptions) {
+        let is_passed_over = options.text_match_type == TextMatchType::MaxWeight
+            && self.fields > 0
+            && self.best >> 48 == u64::from(weight);
+        self.add_possible_field(if is_passed_over { 0 } else { score }, weight, options);
+    }
+
+    /// Adds a field that may match, for a bound: a further or better one never lowers the result.
+    #[inline]
+    pub fn add_possible_field(&mut self, score: u64, weight: u8, options: &TierOptions) {
         let weight = u64::from(weight);
         self.fields += 1;
         self.best = match options.text_match_type {

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::score::{DocumentScore, ValueMatch, WINDOW, as_typed};
+use super::score::{DocumentScore, MAX_DISTANCE, ValueMatch, WINDOW, WordCosts, as_typed};
 use super::{LiveReading, TieredMatcher};
 use crate::index::{DocOrdinal, Spot};
-use crate::query::Reading;
 
 #[derive(Clone, Copy, Debug)]
 struct Sighting {
@@ -90,64 +89,98 @@ impl Sightings {
     }
 
     pub fn score(&mut self, matcher: &TieredMatcher<'_>, live: &LiveReading<'_>) -> u64 {
-        let (options, reading_words) = (&matcher.tiered.options, live.reading.words.len());
-        let (mut document, mut anywhere) = (DocumentScore::default(), 0u128);
-        let mut costs = [0u8; Reading::MAX_WORDS];
-        for values in self.values.chunk_by(|a, b| a.field == b.field) {
+        let Self { sightings, values, least_typos, counted, .. } = self;
+        let options = &matcher.tiered.options;
+        let in_reading = |range: Range<usize>| {
+            sightings[range].iter().filter_map(|seen| {
+                let typos = seen.cost / 2;
+                let counts = typos == least_typos[seen.word as usize] && typos <= live.reading.typos;
+                Some((live.slots[seen.word as usize].filter(|_| counts)?, seen))
+            })
+        };
+        let costs = |range| in_reading(range).map(|(slot, seen)| (slot, seen.cost)).collect::<WordCosts>();
+        let (mut document, anywhere) = (DocumentScore::default(), costs(0..sightings.len()));
+        for values in values.chunk_by(|a, b| a.field == b.field) {
             let mut best = 0;
             for value in values {
-                self.counted.clear();
-                let (mut here, mut cost) = (0u128, 0);
-                for seen in &self.sightings[value.sightings.clone()] {
-                    let typos = seen.cost / 2;
-                    let Some(slot) = live.slots[seen.word as usize].filter(|_| {
-                        typos == self.least_typos[seen.word as usize] && typos <= live.reading.typos
-                    }) else {
-                        continue;
-                    };
-                    let known = &mut costs[usize::from(slot)];
-                    let before = if here >> slot & 1 == 1 { *known } else { 0 };
-                    *known = if here >> slot & 1 == 1 { seen.cost.min(*known) } else { seen.cost };
-                    (here, cost) = (here | 1 << slot, cost + u32::from(*known) - u32::from(before));
-                    self.counted.push((seen.position, slot));
-                }
-                if let Some((in_window, distance, position)) = best_window(&self.counted, here.count_ones()) {
-                    let (words, has_same_length) =
-                        (here.count_ones(), value.length as usize == reading_words);
-                    best = best.max(
-                        ValueMatch { in_window, words, cost, distance, position, has_same_length }
-                            .score(live.reading, matcher.tiered),
-                    );
-                    anywhere |= here;
-                }
+                let own = || in_reading(value.sightings.clone());
+                let (words, cost) = anywhere.with_own(costs(value.sightings.clone()).iter());
+                counted.clear();
+                counted.extend(own().map(|(slot, seen)| (seen.position, slot)));
+                let Some(window) = best_window(counted, words) else { continue };
+                let position = match words {
+                    _ if !options.prioritize_token_position => None,
+                    1 => last_place(own().map(|(_, seen)| seen)),
+                    _ => first_of_each(counted.iter().skip_while(|(position, _)| *position < window.first))
+                        .last(),
+                };
+                let found = ValueMatch {
+                    in_window: window.words,
+                    words,
+                    cost,
+                    distance: window.width.min(MAX_DISTANCE),
+                    position: position.unwrap_or(0),
+                    has_same_length: value.length as usize == live.reading.words.len(),
+                };
+                best = best.max(found.score(live.reading, matcher.tiered));
             }
             if best > 0 {
                 document.add_field(best, matcher.fields[values[0].field].weight, options);
             }
         }
-        document.finish(as_typed(anywhere.count_ones(), live.reading), options)
+        document.finish(as_typed(anywhere.count(), live.reading), options)
     }
 }
 
+/// Where a word's first cheapest variant last stands, since Typesense ranks a lone word by its last place.
+fn last_place<'s>(sightings: impl Iterator<Item = &'s Sighting> + Clone) -> Option<u32> {
+    let cheapest = sightings.clone().min_by_key(|seen| seen.cost)?;
+    sightings.filter(|seen| seen.ordinal == cheapest.ordinal).map(|seen| seen.position).last()
+}
+
+/// The position at which each of the words first comes.
+#[inline]
+fn first_of_each<'w>(words: impl Iterator<Item = &'w (u32, u8)>) -> impl Iterator<Item = u32> {
+    let mut seen = 0u128;
+    words.filter_map(move |&(position, slot)| {
+        let is_new = seen >> slot & 1 == 0;
+        seen |= 1 << slot;
+        is_new.then_some(position)
+    })
+}
+
+/// Some of the query's words, close together.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::search) struct Window {
+    /// How many distinct ones.
+    pub words: u32,
+    /// From the first to the last, as if words that share a position stood side by side.
+    pub width: u32,
+    /// The positions of its ends.
+    pub first: u32,
+    pub last: u32,
+}
+
 /// Among words at rising positions, the window with the most distinct ones, then the narrowest, then
-/// the first: its number of words, its width, and where it ends. There are `distinct` in all.
-pub(in crate::search) fn best_window(words: &[(u32, u8)], distinct: u32) -> Option<(u32, u32, u32)> {
-    let mut best: Option<(u32, Reverse<u32>, Reverse<u32>)> = None;
-    for (at, &(start, _)) in words.iter().enumerate() {
-        let (mut seen, mut end) = (0u128, start);
-        for &(position, slot) in words[at..].iter().take_while(|(position, _)| position - start <= WINDOW) {
-            end = if seen >> slot & 1 == 1 { end } else { position };
-            seen |= 1 << slot;
+/// the first. There are `distinct` in all.
+pub(in crate::search) fn best_window(words: &[(u32, u8)], distinct: u32) -> Option<Window> {
+    let mut best: Option<Window> = None;
+    for (at, &(first, _)) in words.iter().enumerate() {
+        if at > 0 && words[at - 1].0 == first {
+            continue;
         }
-        // Words that share a position are no nearer than side by side.
-        best = best.max(Some((
-            seen.count_ones(),
-            Reverse((end - start).max(seen.count_ones() - 1)),
-            Reverse(end),
-        )));
-        if seen.count_ones() == distinct && end - start < distinct {
+        let near = words[at..].iter().take_while(|(position, _)| position - first <= WINDOW);
+        let mut window = Window { words: 1, width: 0, first, last: first };
+        for position in first_of_each(near).skip(1) {
+            window.width += (position - window.last).max(1);
+            (window.words, window.last) = (window.words + 1, position);
+        }
+        if best.is_none_or(|best| (window.words, Reverse(window.width)) > (best.words, Reverse(best.width))) {
+            best = Some(window);
+        }
+        if window.words == distinct && window.width < distinct {
             break;
         }
     }
-    best.map(|(count, Reverse(width), Reverse(end))| (count, width.min(WINDOW), end))
+    best
 }
