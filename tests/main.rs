@@ -23,6 +23,7 @@ mod schemas;
 mod search;
 mod sorting;
 mod startup;
+mod suggestions;
 mod support;
 mod updates;
 mod values;

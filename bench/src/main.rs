@@ -33,6 +33,7 @@ enum Command {
     Run(commands::Run),
     Load(commands::Load),
     Relevance(commands::Relevance),
+    Spelling(commands::Spelling),
     Corpus(commands::BuildCorpus),
     Queries(commands::PrintQueries),
 }
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Load(command) => command.execute(),
         Command::Relevance(command) => command.execute(),
+        Command::Spelling(command) => command.execute(),
         Command::Corpus(command) => command.execute(),
         Command::Queries(command) => command.execute(),
     };

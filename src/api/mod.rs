@@ -17,6 +17,7 @@ mod routes;
 mod search;
 mod stats;
 mod stemming;
+mod suggest;
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::curation::{own, presets, sets, stopwords};
 use super::error::ApiError;
-use super::{aliases, analytics, collections, documents, export, import, keys, search, stats, stemming};
+use super::{
+    aliases, analytics, collections, documents, export, import, keys, search, stats, stemming, suggest,
+};
 use crate::http::{Method, RequestBody, Response, StatusCode};
 use crate::query::{Override, Synonym};
 use crate::router::{Action, Operation};
@@ -48,6 +50,8 @@ pub const ROUTES: &[Route] = routes! { call, body;
     GET "/collections/{collection}/documents/search" "documents:search" as Search => search::search(call, None).await,
     POST "/multi_search" "documents:search" as Search => search::multi_search(call, body).await,
     POST "/collections/{collection}/documents/search" "documents:search" as Search => search::search(call, Some(body)).await,
+    GET "/collections/{collection}/autocomplete" "documents:search" as Search => suggest::autocomplete(call).await,
+    GET "/collections/{collection}/spellcheck" "documents:search" as Search => suggest::spellcheck(call).await,
     GET "/collections/{collection}/facet_counts" "documents:search" as Search => search::facet_counts(call, None).await,
     POST "/collections/{collection}/facet_counts" "documents:search" as Search => search::facet_counts(call, Some(body)).await,
 

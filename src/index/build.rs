@@ -14,7 +14,7 @@ use super::output::{Output, Section};
 use super::postings::PostingsWriter;
 use super::quality::{LengthNorm, length_code};
 use super::segment::{Directory, IndexOptions, TextSections, TextTotals};
-use super::sequences::{FIRST_TERM, NEXT_VALUE, SAME_POSITION, SequenceWriter};
+use super::sequences::{ACCENTED, FIRST_TERM, JOINED, NEXT_VALUE, SequenceWriter, UNSTEMMED};
 use super::stored::{Slot, StoredWriter};
 use crate::budget::{Budget, Paused, Resumable};
 use crate::schema::{Document, Element, Field, FieldValue, Scalar, Schema, Stamp};
@@ -145,6 +145,8 @@ struct Occurrence {
 struct TextNotes {
     terms: Interner,
     notes: Vec<(u32, Occurrence)>,
+    /// The places in `notes` of the accented and the joined forms, each with its code.
+    roles: Vec<(usize, u32)>,
     /// How many notes each term has.
     counts: Vec<u32>,
     /// How many words each document has.
@@ -179,8 +181,14 @@ impl TextNotes {
             |token| {
                 words += u32::from(!token.is_joined || words == 0);
                 let occurrence = Occurrence { doc, position: first + words - 1 };
+                if token.is_joined {
+                    self.roles.push((self.notes.len(), JOINED));
+                }
                 self.note(token.word.as_bytes(), occurrence);
                 token.other_forms().for_each(|form| self.note(form.as_bytes(), occurrence));
+                if token.accented.is_some() {
+                    self.roles.push((self.notes.len() - 1, ACCENTED));
+                }
             },
         );
         if words > 0 {
@@ -197,6 +205,7 @@ impl TextNotes {
 /// Writes one field's postings and dictionary.
 struct TextJob {
     notes: Vec<(u32, Occurrence)>,
+    roles: std::iter::Peekable<std::vec::IntoIter<(usize, u32)>>,
     gathered_notes: usize,
     /// For each term, where its next occurrence goes; once all are gathered, where they end.
     ends: Vec<u32>,
@@ -214,7 +223,7 @@ struct TextJob {
 
 impl TextJob {
     fn new(text: TextNotes, field: &Field, doc_count: usize, options: IndexOptions) -> Self {
-        let TextNotes { terms, notes, counts: mut ends, mut lengths, .. } = text;
+        let TextNotes { terms, notes, roles, counts: mut ends, mut lengths, .. } = text;
         lengths.resize(doc_count, 0);
         let mut totals = TextTotals::default();
         lengths.iter().for_each(|&words| totals += TextTotals::of_document(words));
@@ -225,6 +234,7 @@ impl TextJob {
         Self {
             by_term: vec![Occurrence::default(); notes.len()],
             notes,
+            roles: roles.into_iter().peekable(),
             gathered_notes: 0,
             ends,
             dictionary: DictionaryWriter::new(options.wants_fst(field, terms.len())),
@@ -282,8 +292,14 @@ impl TextJob {
                 if ordinal >= word_count {
                     continue;
                 }
-                if position != next_position {
-                    codes.push(if position < next_position { SAME_POSITION } else { NEXT_VALUE });
+                if position < next_position {
+                    let own = self.sequenced_notes - 1;
+                    while self.roles.next_if(|&(note, _)| note < own).is_some() {}
+                    codes.push(
+                        self.roles.next_if(|&(note, _)| note == own).map_or(UNSTEMMED, |(_, role)| role),
+                    );
+                } else if position > next_position {
+                    codes.push(NEXT_VALUE);
                 }
                 codes.push(ordinal + FIRST_TERM);
                 next_position = position + 1;

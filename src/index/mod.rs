@@ -25,6 +25,7 @@ mod sequences;
 mod stored;
 mod table;
 mod term_union;
+mod vocabulary;
 
 pub use build::SegmentBuilder;
 pub use column::{Column, OrdinalSet};
@@ -41,6 +42,7 @@ pub use segment::{IndexOptions, MAX_SEGMENT_DOCS, OpenSegmentError, Segment, Tex
 pub use sequences::{Sequences, Sieve, Spot};
 pub use stored::{Slot, StoredDocuments};
 pub use term_union::TermUnion;
+pub use vocabulary::{FieldWords, Vocabulary, WordId};
 
 #[cfg(target_endian = "big")]
 compile_error!("segments are little-endian and are read in place");

@@ -6,6 +6,7 @@
 //! ```
 
 use std::ops::{AddAssign, SubAssign};
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -20,13 +21,14 @@ use super::prefixes::Prefixes;
 use super::quality::LengthNorm;
 use super::sequences::{SequenceSections, Sequences};
 use super::stored::{ORDINAL_BITS, StoredDocuments, StoredSections};
+use super::vocabulary::Vocabulary;
 use crate::schema::{Field, FieldId};
 use crate::simd::SimdLevel;
 use crate::text::Pattern;
 
 /// Changes with the layout, and with anything that decides what is indexed, such as how words are
 /// cut. A segment of another format is rebuilt from the documents.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const MAGIC: [u8; 8] = *b"SHRIKSEG";
 const TRAILER_BYTES: usize = 16;
 
@@ -182,8 +184,9 @@ impl TextField {
         self.lengths.len() as u32
     }
 
+    /// The postings of the term at a place in the dictionary.
     #[inline]
-    pub(super) fn postings_at(&self, ordinal: u32) -> Postings<'_> {
+    pub fn postings_at(&self, ordinal: u32) -> Postings<'_> {
         Postings::open(&self.segment, self.dictionary.header(ordinal) as usize, self.doc_count())
     }
 
@@ -205,6 +208,7 @@ pub struct Segment {
     stored: StoredDocuments,
     pub(super) texts: Vec<(FieldId, TextField)>,
     columns: Vec<(FieldId, Column)>,
+    vocabulary: OnceLock<Vocabulary>,
 }
 
 impl Segment {
@@ -233,6 +237,7 @@ impl Segment {
             stored: StoredDocuments::open(directory.stored, &bytes)?,
             texts: directory.texts.into_iter().map(text).collect::<Option<_>>()?,
             columns: directory.columns.into_iter().map(column).collect::<Option<_>>()?,
+            vocabulary: OnceLock::new(),
             bytes,
         })
     }
@@ -260,6 +265,17 @@ impl Segment {
 
     pub(super) fn text_index(&self, field: FieldId) -> Option<usize> {
         self.texts.binary_search_by_key(&field, |(id, _)| *id).ok()
+    }
+
+    /// The words of all its fields. The first call reads every one, and other calls wait for it, so
+    /// a reactor must ask [`Self::has_vocabulary`] first.
+    pub fn vocabulary(&self, level: SimdLevel) -> &Vocabulary {
+        self.vocabulary.get_or_init(|| Vocabulary::new(self, level))
+    }
+
+    /// Whether [`Self::vocabulary`] would return at once.
+    pub fn has_vocabulary(&self) -> bool {
+        self.vocabulary.get().is_some()
     }
 
     /// A field's column, if any document has a value.

@@ -20,10 +20,15 @@ use crate::simd::{SimdLevel, with_simd};
 
 /// Parts two elements of an array.
 pub(super) const NEXT_VALUE: u32 = 0;
-/// Says that the next term shares the position of the one before.
-pub(super) const SAME_POSITION: u32 = 1;
+/// Says that the next term is the one before, not stemmed. After this code and the next two, a term
+/// shares the position of the one before.
+pub(super) const UNSTEMMED: u32 = 1;
+/// Says that the next term is the one before, with its accents.
+pub(super) const ACCENTED: u32 = 2;
+/// Says that the next term is some words before it, joined across punctuation.
+pub(super) const JOINED: u32 = 3;
 /// The code of a term is its ordinal plus this.
-pub(super) const FIRST_TERM: u32 = 2;
+pub(super) const FIRST_TERM: u32 = 4;
 /// Codes are unpacked in whole vectors of the widest kind.
 const LANES: usize = 16;
 /// A scan compares each code with at most this many ranges.
@@ -190,7 +195,7 @@ impl Sequences {
                 marks &= marks - 1;
                 match codes[at as usize] {
                     NEXT_VALUE => visit(Spot::End { length: at - std::mem::replace(&mut skipped, at + 1) }),
-                    SAME_POSITION => skipped += 2,
+                    UNSTEMMED | ACCENTED | JOINED => skipped += 2,
                     code => visit(Spot::Term { ordinal: code - FIRST_TERM, position: at - skipped }),
                 }
             }

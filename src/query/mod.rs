@@ -15,6 +15,7 @@ mod request;
 mod scope;
 mod search;
 mod sort;
+mod suggest;
 mod text;
 
 pub use aggregations::{Aggregate, Aggregation};
@@ -34,4 +35,5 @@ pub use request::{MAX_HITS, MatchMode, Ranking, SearchRequest, Served, TextMatch
 pub use scope::{NamePatterns, Scope};
 pub use search::Search;
 pub use sort::{Buckets, Distance, JoinedOrder, JoinedRanks, SortKey, SortSource};
+pub use suggest::{Input, Probe, SuggestRequest, TypedWord, Wanted};
 pub use text::{QueryWord, Reading, Relaxation, TextQuery, TierOptions, Tiered};

@@ -16,10 +16,10 @@ use super::metrics::CoreStats;
 use super::owner::CatalogChange;
 use super::placement::ShardId;
 use crate::access::Bucket;
-use crate::query::{Condition, Plan};
+use crate::query::{Condition, Plan, Probe};
 use crate::runtime::Lane;
 use crate::schema::{Epoch, Patch, Schema};
-use crate::search::{Partial, Scoring, Selection, Statistics};
+use crate::search::{Partial, Scoring, Selection, Statistics, Tallies};
 use crate::shard::{Advanced, AlterStep, Outcome, Updated, View, Write};
 use crate::store::CollectionId;
 
@@ -73,6 +73,8 @@ pub(super) enum ShardRequest {
         with_statistics: bool,
         deadline: Instant,
     },
+    /// In the view that an earlier round read, or else in the latest.
+    Tally(Arc<Probe>, Option<Arc<View>>),
     Select(Arc<Condition>),
     Get(Box<str>),
     Count,
@@ -99,6 +101,10 @@ pub(super) enum Reply {
         partial: Partial,
         statistics: Option<Statistics>,
         elapsed: Duration,
+    },
+    Tallied {
+        view: Arc<View>,
+        tallies: Tallies,
     },
     /// The view no longer has the version asked for.
     Stale,

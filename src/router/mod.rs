@@ -40,7 +40,7 @@ pub use metrics::{CoreStats, Metrics, Operation};
 pub use node::{CoreSeed, NodeOptions, OpenError, open_node};
 pub use reads::{DocumentWalk, Documents};
 pub use registry::{Alias, Preset, Registry, Shelf, Shelved};
-pub use search::{CurationRequest, FoundDocument, Row, SearchResults, Stage};
+pub use search::{CurationRequest, FoundDocument, Row, SearchResults, Stage, Suggestion};
 
 use self::analytics::Seen;
 use self::catalog::{CatalogOwner, LocalCatalog};

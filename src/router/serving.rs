@@ -109,6 +109,10 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
                 elapsed: started.elapsed(),
             }
         }
+        ShardRequest::Tally(probe, view) => {
+            let view = view.unwrap_or_else(|| part.view());
+            Reply::Tallied { tallies: part.tally(view.clone(), probe).await, view }
+        }
         ShardRequest::Select(condition) => {
             Reply::Selected { selection: part.select(condition).await, is_cold: part.view().is_cold }
         }

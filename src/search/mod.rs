@@ -16,6 +16,7 @@ mod ranker;
 mod scorer;
 mod selection;
 mod statistics;
+mod suggest;
 mod tiered;
 mod values;
 
@@ -27,5 +28,6 @@ pub use partial::{Hit, Partial};
 pub use scorer::clause_scores;
 pub use selection::{OldestFirst, Selection, Selector};
 pub use statistics::{Scoring, Statistics, StatisticsGatherer};
+pub use suggest::{Tallies, WordCounter};
 pub use tiered::TierInfo;
 pub use values::{Located, key_of};

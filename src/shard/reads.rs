@@ -6,9 +6,11 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::part::{Part, View};
-use crate::query::{Condition, Plan};
+use crate::query::{Condition, Plan, Probe};
 use crate::runtime::drive;
-use crate::search::{Partial, Scoring, Selection, Selector, SliceSearch, Statistics, StatisticsGatherer};
+use crate::search::{
+    Partial, Scoring, Selection, Selector, SliceSearch, Statistics, StatisticsGatherer, Tallies, WordCounter,
+};
 
 impl Part {
     /// Counts what scoring `plan` needs to know of `view`.
@@ -37,6 +39,18 @@ impl Part {
             search.finish()
         };
         self.options.compute_pool.run_if(is_heavy, search).await
+    }
+
+    /// Counts the words that `probe` asks for in `view`.
+    pub async fn tally(&self, view: Arc<View>, probe: Arc<Probe>) -> Tallies {
+        let is_ready = view.slice.segments().iter().all(|live| live.segment.has_vocabulary());
+        let (level, is_heavy) = (self.options.index.simd, view.is_cold || !is_ready || probe.is_heavy());
+        let count = async move || {
+            let mut counter = WordCounter::new(&view.slice, &probe, level);
+            drive(&mut counter, || false).await;
+            counter.finish()
+        };
+        self.options.compute_pool.run_if(is_heavy, count).await
     }
 
     /// Every document that matches now.

@@ -105,6 +105,11 @@ impl WordRules {
         }
     }
 
+    /// Whether words are reduced to their stems.
+    pub fn stems(&self) -> bool {
+        self.stemming.is_some()
+    }
+
     /// Whether `symbol` is part of words.
     pub fn indexes(&self, symbol: char) -> bool {
         self.symbols.contains(&symbol)

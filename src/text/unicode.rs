@@ -46,7 +46,8 @@ fn classify(character: char) -> Class {
     }
 }
 
-fn is_unspaced(character: char) -> bool {
+/// Whether it is of a script that is written without spaces.
+pub fn is_unspaced(character: char) -> bool {
     // The two long-vowel marks serve both kana, so Unicode gives them no script.
     matches!(character, 'ー' | 'ｰ')
         || matches!(

@@ -5,6 +5,8 @@ mod load;
 mod queries;
 mod relevance;
 mod run;
+mod spelling;
+mod target;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -21,10 +23,12 @@ pub use load::Load;
 pub use queries::PrintQueries;
 pub use relevance::Relevance;
 pub use run::Run;
+pub use spelling::Spelling;
 
 const WORK_DIR: &str = "target/bench";
 const CORPUS_FILE: &str = "corpus.jsonl";
-const CLASSES: &str = "term,and,or,phrase,facet,browse,instant,geo,group,join,nested,infix,highlight";
+const CLASSES: &str =
+    "term,and,or,phrase,facet,browse,instant,autocomplete,geo,group,join,nested,infix,highlight";
 
 /// The documents, and how queries are drawn from them.
 #[derive(Debug, clap::Args)]

@@ -2,13 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{WORK_DIR, split_url};
-use crate::engine::Kind;
-use crate::host::{self, Scratch};
-use crate::http::{Client, Endpoint};
-use crate::race::{COLLECTION, Server};
+use super::WORK_DIR;
+use super::target::Target;
+use crate::http::Client;
 use crate::relevance::{Ranking, Set};
 use crate::report::table::{Table, whole};
 
@@ -36,15 +34,8 @@ Examples:
 pub struct Relevance {
     /// A set, or a folder of sets
     dir: PathBuf,
-    /// The shrike program to start [default: the one beside this program]
-    #[arg(long, value_name = "PATH", conflicts_with = "url")]
-    shrike: Option<PathBuf>,
-    /// http://HOST:PORT of a running Shrike, to use in place of starting one
-    #[arg(long)]
-    url: Option<String>,
-    /// That server's key
-    #[arg(long, value_name = "KEY", requires = "url")]
-    api_key: Option<String>,
+    #[command(flatten)]
+    target: Target,
     /// Holds the started server's scratch data
     #[arg(long, value_name = "DIR", default_value = WORK_DIR)]
     work_dir: PathBuf,
@@ -56,26 +47,7 @@ impl Relevance {
     /// Runs the command.
     pub fn execute(self) -> Result<()> {
         let sets = Set::read_all(&self.dir)?;
-        if let Some(url) = &self.url {
-            let (authority, target) = split_url(url)?;
-            ensure!(target.is_none(), "--url needs the server's URL without a path");
-            let engine = Kind::Shrike.engine(COLLECTION);
-            let headers = self.api_key.iter().filter_map(|key| engine.authorization(key)).collect();
-            return self.report(&Client::new(Endpoint { authority, headers }), &sets);
-        }
-        let program = match &self.shrike {
-            Some(program) => program.clone(),
-            None => std::env::current_exe()?.with_file_name("shrike"),
-        };
-        let program = program.canonicalize().with_context(|| {
-            format!("no Shrike at {}; give --shrike PATH or --url URL", program.display())
-        })?;
-        host::cleanup::on_signals()?;
-        let scratch = Scratch::create(&self.work_dir, false)?;
-        let server = Server::new(Kind::Shrike, &program, &scratch)?;
-        server
-            .start(|client| server.engine.health(client))?
-            .serve(|running| self.report(&running.client, &sets))
+        self.target.with_client(&self.work_dir, |client| self.report(client, &sets))
     }
 
     fn report(&self, client: &Client, sets: &[Set]) -> Result<()> {

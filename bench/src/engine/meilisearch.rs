@@ -128,7 +128,7 @@ impl Engine for Meilisearch {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
-        if query.group_by.is_some() {
+        if query.group_by.is_some() || query.completes {
             return None;
         }
         let mut body = json!({"limit": HITS});

@@ -24,7 +24,7 @@ use crate::http::{Client, Request};
 use crate::query::{GROUP_HITS, HITS, Query};
 
 pub use import::{fill, import};
-pub use shrike::separators as shrike_separators;
+pub use shrike::{separators as shrike_separators, suggestions};
 
 /// The longest wait for a server to index or merge.
 const BACKGROUND_WORK_TIMEOUT: Duration = Duration::from_secs(3_600);

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::typesense::{self, Typesense};
-use super::{Answer, Engine, Launch, wait_until};
+use super::{Answer, Engine, Launch, length, wait_until};
 use crate::corpus::{Corpus, Document};
 use crate::http::{Client, Request};
 use crate::query::{Matching, Query};
@@ -19,6 +19,13 @@ const TYPOGRAPHY: &str = "‘’‚“”„«»‹›‐‑‒–—―−…·
 /// other punctuation it also indexes the words joined, which is more work and finds more.
 pub fn separators() -> Vec<char> {
     typesense::separators().chain(TYPOGRAPHY.chars()).collect()
+}
+
+/// A request to the route `autocomplete` or `spellcheck`.
+pub fn suggestions(collection: &str, route: &str, q: &str, fields: &[String]) -> Request {
+    let mut parameters = form_urlencoded::Serializer::new(String::new());
+    parameters.append_pair("q", q).append_pair("query_by", &fields.join(","));
+    Request::new("GET", format!("/collections/{collection}/{route}?{}", parameters.finish()))
 }
 
 /// Speaks Typesense's API, and adds BM25 and `or` to its searches.
@@ -61,6 +68,14 @@ impl Engine for Shrike {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
+        if let Some(text) = query.text.as_ref().filter(|_| query.completes) {
+            return Some(suggestions(
+                &self.0.collection,
+                "autocomplete",
+                &text.words.join(" "),
+                &text.fields,
+            ));
+        }
         let exact: &[_] = match query.text.as_ref().map(|text| text.matching) {
             // BM25 has no frequency for a part of a word, so this is ranked as Typesense ranks it.
             Some(Matching::Infix) => &typesense::NO_WIDENING,
@@ -71,6 +86,10 @@ impl Engine for Shrike {
     }
 
     fn answer(&self, reply: &Value) -> Result<Answer> {
-        self.0.answer(reply)
+        if reply.get("suggestions").is_none() {
+            return self.0.answer(reply);
+        }
+        let hits = length(reply, "/suggestions");
+        Ok(Answer { found: hits as u64, hits, grouped_hits: 0, snippets: 0, facets: 0 })
     }
 }

@@ -196,7 +196,8 @@ impl Engine for Typesense {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
-        let is_beyond_it = query.text.as_ref().is_some_and(|text| text.matching == Matching::Any)
+        let is_beyond_it = query.completes
+            || query.text.as_ref().is_some_and(|text| text.matching == Matching::Any)
             || query.filters.iter().any(|filter| matches!(filter, Filter::OnePart(_) | Filter::Shop(_)));
         (!is_beyond_it).then(|| self.search_with(query, &NO_WIDENING))
     }

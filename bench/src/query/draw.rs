@@ -32,7 +32,8 @@ pub fn draw(corpus: &Corpus, class: Class, count: usize, seed: u64) -> Result<Wo
         check_fields(&corpus.schema, class)?;
     }
     let corpus = derived.as_ref().unwrap_or(corpus);
-    let mut rng = Rng::with_seed(seed ^ ((class as u64) << 56)).fork();
+    let inputs_of = if class == Class::Autocomplete { Class::Instant } else { class };
+    let mut rng = Rng::with_seed(seed ^ ((inputs_of as u64) << 56)).fork();
     let mut next = || {
         (0..ATTEMPTS_MAX).find_map(|_| {
             let document = &corpus.documents[rng.usize(..corpus.documents.len())];
@@ -82,6 +83,9 @@ fn from_document(class: Class, schema: &Schema, document: &Document, rng: &mut R
         Class::Or => text_query(distinct_words(text, rng.usize(2..=4), rng)?, Matching::Any),
         Class::Phrase => text_query(adjacent_words(text, rng.usize(2..=3), rng)?, Matching::Phrase),
         Class::Instant => text_query(half_typed_words(text, rng)?, Matching::Instant),
+        Class::Autocomplete => {
+            Some(Query { completes: true, ..from_document(Class::Instant, schema, document, rng)? })
+        }
         Class::Facet => Some(Query {
             filters: vec![Filter::AtLeast {
                 field: schema.number.as_ref()?.name.clone(),

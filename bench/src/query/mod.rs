@@ -52,6 +52,8 @@ pub enum Class {
     Infix,
     /// A word, with a snippet from each of ten texts of 3,000 words
     Highlight,
+    /// The inputs of instant, completed by Shrike's autocomplete
+    Autocomplete,
 }
 
 impl Class {
@@ -131,6 +133,8 @@ pub struct Query {
     pub group_by: Option<String>,
     /// Asks for each hit's id and a marked snippet of this field, in place of the document.
     pub snippet_of: Option<String>,
+    /// Asks for [`HITS`] completions of the text, in place of documents.
+    pub completes: bool,
 }
 
 /// The queries of one class.

@@ -2,7 +2,7 @@
 
 mod column;
 mod text;
-mod union;
+pub(super) mod union;
 
 use bytes::Bytes;
 

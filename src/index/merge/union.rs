@@ -3,7 +3,7 @@
 use crate::index::interner::sort_prefix;
 
 /// A sorted list of distinct byte strings, each with a number.
-pub(super) trait SortedList {
+pub(in crate::index) trait SortedList {
     fn next_entry(&mut self) -> Option<(&[u8], u64)>;
 }
 
@@ -26,7 +26,7 @@ impl<L: SortedList> Head<L> {
 }
 
 /// A merge has about ten sources, so a scan of their heads beats a heap.
-pub(super) struct Union<L> {
+pub(in crate::index) struct Union<L> {
     heads: Vec<Head<L>>,
     /// The heads that hold the current string, in increasing order.
     current: Vec<usize>,

@@ -176,6 +176,12 @@ impl Widening {
     }
 }
 
+/// The fields that `query_by` stands for.
+pub(super) fn text_fields<'a>(query_by: &str, names: Names<'a>) -> Result<Vec<&'a Field>, QueryError> {
+    let searched = searched_fields(&TextOptions { query_by, ..TextOptions::default() }, names)?;
+    Ok(searched.iter().map(|searched| searched.field).collect())
+}
+
 /// The words of `text` for a search among one field's values, unless it has none.
 pub(super) fn read_for_field(
     text: &str,

@@ -179,7 +179,11 @@ impl Router {
         Ok(try_join_all(rule.probes(binding).map(probe)).await?.into_iter().all(|is_value| is_value))
     }
 
-    async fn count_where(&self, collection: &Collection, condition: Condition) -> Result<u64, RouterError> {
+    pub(super) async fn count_where(
+        &self,
+        collection: &Collection,
+        condition: Condition,
+    ) -> Result<u64, RouterError> {
         let plan = Arc::new(Plan::counting(condition));
         Ok(self.round(collection, &plan, super::default_deadline()).await?.result.found)
     }

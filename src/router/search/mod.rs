@@ -7,6 +7,7 @@ mod pins;
 mod related;
 mod results;
 mod round;
+mod suggest;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use std::time::Instant;
 pub use self::curated::CurationRequest;
 pub use self::results::{FoundDocument, Row, SearchResults, Stage};
 use self::round::{MAX_INLINE_MERGE, Round};
+pub use self::suggest::Suggestion;
 use super::Router;
 use super::catalog::Collection;
 use super::error::RouterError;

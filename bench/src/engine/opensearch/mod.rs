@@ -148,6 +148,9 @@ impl Engine for OpenSearch {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
+        if query.completes {
+            return None;
+        }
         let clause = match (&query.text, query.filters.as_slice()) {
             (Some(text), []) => text_clause(text),
             (text, filters) => json!({"bool": {
