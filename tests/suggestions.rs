@@ -57,7 +57,7 @@ fn corrections_weigh_errors_frequency_and_neighbours() {
         ("q=leter", "letter:1, later:2"),
         ("q=leter on", "later on:1"),
         ("q=horse shore", "horse shoe:1"),
-        ("q=hosre sheo", "horse shoe:1"),
+        ("q=hosre sheo", "horse shoe:1, shore sea:1"),
         ("q=notebook", "note book:1"),
         ("q=sun flower", "sunflower:1"),
         ("q=hosre sunflower", "horse sunflower:0"),
@@ -137,7 +137,7 @@ fn a_key_bounds_the_words_and_the_counts() {
     ];
     expect(&tenant, "autocomplete", &cases);
     expect(&tenant, "spellcheck", &[("q=harpooon", ""), ("q=hardshp", ""), ("q=harbor", "harbour:1")]);
-    tenant.get("/collections/c/autocomplete?q=h&filter_by=note:hardship").refused(403, "hides");
+    tenant.get("/collections/c/autocomplete?q=h&filter_by=note:hardship").refused(400, "hides");
 }
 
 #[test]

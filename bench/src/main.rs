@@ -3,7 +3,7 @@
 //! [`corpus`] and [`query`] make the work, and [`engine`] puts it in each server's terms. [`load`]
 //! sends it. [`race`] takes servers through a whole measurement, [`library`] does the same for
 //! indexes in process, and [`report`] judges and prints the results. [`relevance`] scores the
-//! order of hits, not their speed.
+//! order of hits, not their speed, as the `spelling` command does corrections.
 
 mod commands;
 mod corpus;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use roaring::RoaringBitmap;
 
-use super::dictionary::Marker;
+use super::dictionary::{Marker, TermSet, WordTree};
 use super::doc_set::DocOrdinal;
 use super::merge::union::Union;
 use super::postings::BlockBuffer;
@@ -16,6 +16,7 @@ use super::segment::{Segment, TextField};
 use super::sequences::{ACCENTED, FIRST_TERM, JOINED, NEXT_VALUE, UNSTEMMED};
 use crate::schema::FieldId;
 use crate::simd::{SimdLevel, with_simd};
+use crate::text::Pattern;
 
 /// A word's place in one segment's vocabulary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,7 +24,6 @@ pub struct WordId(u32);
 
 #[derive(Clone, Copy)]
 struct Word {
-    text_end: usize,
     docs: u32,
     fields: u32,
 }
@@ -60,6 +60,13 @@ impl FieldWords {
     /// The term that a word is, if the field has it.
     pub fn ordinal(&self, word: WordId) -> Option<u32> {
         self.words.binary_search(&word).ok().map(|ordinal| ordinal as u32)
+    }
+
+    /// The terms among a range of words.
+    pub fn terms_of(&self, words: &Range<u32>) -> Range<u32> {
+        let start = self.words.partition_point(|word| word.0 < words.start);
+        let near = &self.words[start..self.words.len().min(start + words.len())];
+        start as u32..(start + near.partition_point(|word| word.0 < words.end)) as u32
     }
 
     /// The most [`Vocabulary::docs`] of any term in the block of this one.
@@ -131,6 +138,9 @@ impl FieldWords {
 /// Every word of a segment, in order.
 pub struct Vocabulary {
     text: String,
+    /// Where each word begins in `text`, and where the last ends.
+    starts: Vec<usize>,
+    tree: WordTree,
     words: Vec<Word>,
     fields: Vec<(FieldId, FieldWords)>,
 }
@@ -140,7 +150,7 @@ impl Vocabulary {
         let texts = &segment.texts;
         let no_terms = || FieldWords { costs: vec![0], ..FieldWords::default() };
         let mut fields: Vec<_> = texts.iter().map(|(id, _)| (*id, no_terms())).collect();
-        let (mut text, mut words) = (String::new(), Vec::new());
+        let (mut text, mut starts, mut words) = (String::new(), vec![0], Vec::new());
         let mut terms = Union::new(texts.iter().map(|(_, text)| text.dictionary.walk()).enumerate());
         let (mut holders, mut last_word_of) = (Vec::new(), vec![u32::MAX; segment.doc_count() as usize]);
         let mut block: BlockBuffer = [0; _];
@@ -173,10 +183,18 @@ impl Vocabulary {
                 }
             }
             text.push_str(&String::from_utf8_lossy(terms.bytes()));
-            words.push(Word { text_end: text.len(), docs, fields: holders.len() as u32 });
+            starts.push(text.len());
+            words.push(Word { docs, fields: holders.len() as u32 });
         }
         fields.iter_mut().zip(texts).for_each(|((_, field), (_, text))| field.read_forms(text, level));
-        Self { text, words, fields }
+        let word = |id: u32| &text.as_bytes()[starts[id as usize]..starts[id as usize + 1]];
+        Self { tree: WordTree::new(words.len() as u32, word), text, starts, words, fields }
+    }
+
+    /// The words that belong to any of `patterns`, none an infix, with at most `typos` typos. Its ranges
+    /// are for [`FieldWords::terms_of`].
+    pub fn expand(&self, patterns: &[Pattern], typos: u8) -> TermSet {
+        self.tree.expand(patterns, typos)
     }
 
     /// One field's part, if any document has words in it.
@@ -186,8 +204,7 @@ impl Vocabulary {
 
     /// How a word is spelled.
     pub fn text(&self, WordId(id): WordId) -> &str {
-        let start = id.checked_sub(1).map_or(0, |previous| self.words[previous as usize].text_end);
-        &self.text[start..self.words[id as usize].text_end]
+        &self.text[self.starts[id as usize]..self.starts[id as usize + 1]]
     }
 
     /// The documents that hold a word in any field.

@@ -68,14 +68,24 @@ impl TypedWord {
 
 /// Which words a probe counts.
 #[derive(Clone, Debug)]
-pub enum Wanted {
-    /// At least the `depth` commonest members that have so many typos, with their accented forms.
-    #[allow(missing_docs, reason = "the variant's description names them")]
-    Commonest { patterns: Vec<Pattern>, typos: RangeInclusive<u8>, depth: usize },
-    /// Every member that has so many typos, and its accented forms.
-    Every(Vec<Pattern>, RangeInclusive<u8>),
-    /// Exactly these.
-    Listed(Vec<Box<str>>),
+pub struct Wanted {
+    /// Their members, and the accented forms of those.
+    pub patterns: Vec<Pattern>,
+    /// The fewest typos of a member must be among these.
+    pub typos: RangeInclusive<u8>,
+    /// So many of the commonest will do. None for all.
+    pub depth: Option<usize>,
+}
+
+impl Wanted {
+    /// All of these words.
+    pub fn listed(words: impl IntoIterator<Item = Box<str>>) -> Self {
+        Self {
+            patterns: words.into_iter().map(|word| Pattern::Word(word, 0)).collect(),
+            typos: 0..=0,
+            depth: None,
+        }
+    }
 }
 
 /// Asks in how many of some documents each of some words stands.
@@ -94,14 +104,10 @@ pub struct Probe {
 impl Probe {
     /// Whether one piece of its work could take longer than a reactor may be kept.
     pub fn is_heavy(&self) -> bool {
-        let of_words = match &self.wanted {
-            Wanted::Commonest { depth, .. } if *depth > MAX_LIGHT_DEPTH => return true,
-            Wanted::Commonest { patterns, typos, .. } | Wanted::Every(patterns, typos) => {
-                patterns.iter().map(|pattern| pattern.weight(*typos.end())).sum()
-            }
-            Wanted::Listed(words) => words.len() / 16,
-        };
-        self.within.weight() + of_words * self.fields.len() > Plan::MAX_LIGHT_WEIGHT
+        let Wanted { patterns, typos, depth } = &self.wanted;
+        let of_words: usize = patterns.iter().map(|pattern| pattern.weight(*typos.end())).sum();
+        *depth > Some(MAX_LIGHT_DEPTH)
+            || self.within.weight() + of_words + self.fields.len() > Plan::MAX_LIGHT_WEIGHT
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::trie::{Branch, Trie};
-use super::{Dictionary, Terms};
+use super::{Dictionary, Terms, WordTree};
 use crate::index::table::Table;
 use crate::ranges::coalesce;
 use crate::text::{Automaton, COSTS, Pattern};
@@ -65,37 +65,54 @@ impl TermSet {
 impl Dictionary {
     /// The members of any of `patterns` that have at most `typos` typos.
     pub fn expand(&self, patterns: &[Pattern], typos: u8) -> TermSet {
-        let mut set = TermSet::default();
-        for pattern in patterns.iter().filter(|pattern| pattern.least_typos() <= typos) {
-            match (pattern, &self.terms) {
-                (Pattern::Word(word, cost), _) => {
-                    self.ordinal(word.as_bytes())
-                        .into_iter()
-                        .for_each(|ordinal| set.push(*cost, ordinal..ordinal + 1));
-                }
-                (Pattern::Infix(inner, ..), Terms::Table(table)) => scan(table, inner, pattern, &mut set),
-                (_, Terms::Table(table)) => self.expand_in(table, pattern, typos, &mut set),
-                (_, Terms::Fst(map)) => self.expand_in(map.as_fst(), pattern, typos, &mut set),
-            }
-        }
-        for ranges in set.by_cost.iter_mut().filter(|ranges| ranges.len() > 1) {
-            let kept = coalesce(ranges);
-            ranges.truncate(kept);
-        }
-        set
-    }
-
-    fn expand_in(&self, trie: &impl Trie, pattern: &Pattern, typos: u8, set: &mut TermSet) {
-        match pattern {
-            Pattern::Prefix(start) => {
-                trie.descend(self.root(), start.as_bytes())
+        gather(patterns, typos, |pattern, set| match (pattern, &self.terms) {
+            (Pattern::Word(word, cost), _) => {
+                self.ordinal(word.as_bytes())
                     .into_iter()
-                    .for_each(|branch| set.push(1, branch.ordinals()));
+                    .for_each(|ordinal| set.push(*cost, ordinal..ordinal + 1));
             }
-            Pattern::Near(near) => walk(trie, &**near, self.root(), near.start(), typos, None, set),
-            Pattern::Glob(glob) => walk(trie, &**glob, self.root(), glob.start(), typos, None, set),
-            Pattern::Word(..) | Pattern::Infix(..) => unreachable!("a field that allows infixes has a table"),
+            (Pattern::Infix(inner, ..), Terms::Table(table)) => scan(table, inner, pattern, set),
+            (_, Terms::Table(table)) => expand_in(table, self.root(), pattern, typos, set),
+            (_, Terms::Fst(map)) => expand_in(map.as_fst(), self.root(), pattern, typos, set),
+        })
+    }
+}
+
+impl WordTree {
+    /// As [`Dictionary::expand`], for any pattern but an infix.
+    pub fn expand(&self, patterns: &[Pattern], typos: u8) -> TermSet {
+        gather(patterns, typos, |pattern, set| expand_in(self, self.root(), pattern, typos, set))
+    }
+}
+
+fn gather(patterns: &[Pattern], typos: u8, add: impl Fn(&Pattern, &mut TermSet)) -> TermSet {
+    let mut set = TermSet::default();
+    patterns
+        .iter()
+        .filter(|pattern| pattern.least_typos() <= typos)
+        .for_each(|pattern| add(pattern, &mut set));
+    for ranges in set.by_cost.iter_mut().filter(|ranges| ranges.len() > 1) {
+        let kept = coalesce(ranges);
+        ranges.truncate(kept);
+    }
+    set
+}
+
+fn expand_in(trie: &impl Trie, root: Branch, pattern: &Pattern, typos: u8, set: &mut TermSet) {
+    match pattern {
+        Pattern::Word(word, cost) => {
+            let whole =
+                trie.descend(root, word.as_bytes()).filter(|&branch| trie.ends_term(&trie.open(branch)));
+            whole.into_iter().for_each(|branch| set.push(*cost, branch.start..branch.start + 1));
         }
+        Pattern::Prefix(start) => {
+            trie.descend(root, start.as_bytes())
+                .into_iter()
+                .for_each(|branch| set.push(1, branch.ordinals()));
+        }
+        Pattern::Near(near) => walk(trie, &**near, root, near.start(), typos, None, set),
+        Pattern::Glob(glob) => walk(trie, &**glob, root, glob.start(), typos, None, set),
+        Pattern::Infix(..) => unreachable!("a field that allows infixes has a table"),
     }
 }
 

@@ -5,6 +5,7 @@
 //! that is searched by infix always has a table, whose bytes can be scanned.
 
 mod expand;
+mod tree;
 mod trie;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use fst::Streamer;
 use serde::{Deserialize, Serialize};
 
 pub use expand::TermSet;
+pub(super) use tree::WordTree;
 
 use super::output::{Array, Output, Section};
 use super::table::{Table, TableSections, TableWriter};

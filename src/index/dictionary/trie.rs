@@ -1,4 +1,4 @@
-//! Either kind of dictionary as a tree of bytes. The terms under a branch have neighbouring ordinals.
+//! Any kind of dictionary as a tree of bytes. The terms under a branch have neighbouring ordinals.
 
 use std::ops::Range;
 
@@ -10,10 +10,10 @@ use crate::index::table::Table;
 /// The terms that share a beginning.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Branch {
-    /// An FST node's address, or in a table the length of the beginning.
-    place: usize,
-    start: u32,
-    end: u32,
+    /// A node's address, or in a table the length of the beginning.
+    pub place: usize,
+    pub start: u32,
+    pub end: u32,
 }
 
 impl Branch {

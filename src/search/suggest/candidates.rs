@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use smallvec::SmallVec;
 
 use crate::index::{FieldWords, Segment, TermSet, TextField, Vocabulary};
-use crate::query::{Probe, Wanted};
+use crate::query::Probe;
 use crate::ranges::coalesce;
 use crate::simd::SimdLevel;
 
@@ -27,17 +27,10 @@ pub(super) struct Candidates<'a> {
 impl<'a> Candidates<'a> {
     pub fn new(segment: &'a Segment, probe: &Probe, level: SimdLevel) -> Self {
         let vocabulary = segment.vocabulary(level);
+        let members = vocabulary.expand(&probe.wanted.patterns, *probe.wanted.typos.end());
         let of_field = |&field| {
             let (text, words) = (segment.text(field)?, vocabulary.field(field)?);
-            let terms = match &probe.wanted {
-                Wanted::Commonest { patterns, typos, .. } | Wanted::Every(patterns, typos) => {
-                    with_typos(&text.expand(patterns, *typos.end()), typos, words)
-                }
-                Wanted::Listed(listed) => {
-                    coalesced(listed.iter().filter_map(|word| text.ordinal(word.as_bytes())).map(only))
-                }
-            };
-            Some(FieldCandidates { text, words, terms })
+            Some(FieldCandidates { text, words, terms: with_typos(&members, &probe.wanted.typos, words) })
         };
         let fields = probe.fields.iter().filter_map(of_field).collect();
         Self { level, doc_count: segment.doc_count(), vocabulary, fields }
@@ -50,16 +43,20 @@ impl<'a> Candidates<'a> {
         })
     }
 
+    /// Each field that has some of them.
+    pub fn holders(&self) -> impl Iterator<Item = &FieldCandidates<'a>> {
+        self.fields.iter().filter(|field| !field.terms.is_empty())
+    }
+}
+
+impl FieldCandidates<'_> {
     pub fn term_count(&self) -> usize {
-        self.fields.iter().flat_map(|field| &field.terms).map(Range::len).sum()
+        self.terms.iter().map(Range::len).sum()
     }
 
     /// Roughly how long it takes to decode the postings of them all.
     pub fn reading_nanos(&self) -> usize {
-        self.fields
-            .iter()
-            .flat_map(|field| field.terms.iter().map(|terms| field.words.reading_nanos(terms)))
-            .sum()
+        self.terms.iter().map(|terms| self.words.reading_nanos(terms)).sum()
     }
 }
 
@@ -77,7 +74,10 @@ fn coalesced(ranges: impl Iterator<Item = Range<u32>>) -> Vec<Range<u32>> {
 /// The members whose fewest typos are among `typos`. An accent is not a typo.
 fn with_typos(members: &TermSet, typos: &RangeInclusive<u8>, words: &FieldWords) -> Vec<Range<u32>> {
     let under = |typos: u8| {
-        let bare = (0..2 * typos).flat_map(|cost| members.ranges(cost)).cloned();
+        let bare =
+            (0..2 * typos).flat_map(|cost| members.ranges(cost)).map(|members| words.terms_of(members));
+        let bare: Vec<_> = bare.filter(|terms| !terms.is_empty()).collect();
+        let bare = bare.iter().cloned();
         coalesced(bare.clone().chain(bare.flat_map(|terms| words.accented(terms)).map(only)))
     };
     let (mut kept, mut closer) = (Vec::new(), under(*typos.start()).into_iter().peekable());

@@ -17,11 +17,13 @@ pub use self::tallies::Tallies;
 use super::matcher::Matcher;
 use crate::budget::{Budget, Paused, Resumable};
 use crate::index::{DocSet, LiveSegment, Slice, Span};
-use crate::query::{Probe, Wanted};
+use crate::query::Probe;
 use crate::simd::SimdLevel;
 
 /// The least that opening a segment, or finding a span's documents, is taken to cost.
 const PIECE_NANOS: usize = 4000;
+/// What it costs to find and open one term's postings.
+const TERM_NANOS: usize = 400;
 
 /// The documents of one segment that a probe looks at.
 struct Within {
@@ -30,6 +32,7 @@ struct Within {
     count: usize,
 }
 
+#[allow(clippy::large_enum_variant, reason = "there is one for a probe, and a box would cost an allocation")]
 enum Stage<'a> {
     Selecting(Matcher<'a>, Option<Span>, Within),
     Reading(PostingsCount<'a>),
@@ -75,10 +78,7 @@ impl<'a> WordCounter<'a> {
         let candidates = Candidates::new(&live.segment, self.probe, self.level);
         self.tallies.has_documents = true;
         self.tallies.has_accents |= candidates.has_accented_form(&self.probe.watched);
-        let depth = match self.probe.wanted {
-            Wanted::Commonest { depth, .. } => depth,
-            Wanted::Every(..) | Wanted::Listed(_) => usize::MAX,
-        };
+        let depth = self.probe.wanted.depth.unwrap_or(usize::MAX);
         if !within.bits.is_empty()
             && ScanCount::nanos(&candidates, &within) < PostingsCount::nanos(&candidates, &within, depth)
         {

@@ -6,14 +6,11 @@ use std::collections::BinaryHeap;
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::Within;
 use super::candidates::{Candidates, FieldCandidates};
 use super::tallies::{Counted, REPORTED_PER_WANTED, SegmentTally};
+use super::{TERM_NANOS, Within};
 use crate::budget::{Budget, Paused};
 use crate::index::{Cursor, DocSet, FieldWords, Span, WordId};
-
-/// What it costs to find and open one term's postings.
-const TERM_NANOS: usize = 400;
 
 /// Terms that have not been counted, all in one block of one field.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +38,10 @@ impl<'a> PostingsCount<'a> {
     /// Roughly what it would cost. The fewer documents count, the later it can stop.
     pub fn nanos(candidates: &Candidates<'_>, within: &Within, depth: usize) -> usize {
         let visited = depth.saturating_mul(candidates.doc_count as usize) / within.count;
-        candidates.term_count().min(visited) * TERM_NANOS + candidates.reading_nanos()
+        candidates
+            .holders()
+            .map(|field| field.term_count().min(visited) * TERM_NANOS + field.reading_nanos())
+            .sum()
     }
 
     pub fn new(candidates: Candidates<'a>, within: Within, depth: usize) -> Self {

@@ -72,7 +72,7 @@ impl Suggester<'_> {
     /// The readings with hits that join two words, or split an unknown one into two that stand together.
     async fn respaced(&self, known: &[bool]) -> Result<Vec<Reading>, RouterError> {
         let mut respacings = respacings(&self.input.words, known);
-        let pieces = Wanted::Listed(respacings.iter().flat_map(|each| each.words.clone()).collect());
+        let pieces = Wanted::listed(respacings.iter().flat_map(|each| each.words.clone()));
         let real = self.tally((&Arc::new(self.input.filter.clone()), pieces, &[]), |tallies| tallies).await?;
         respacings
             .retain(|each| each.words.iter().all(|word| real.written().any(|(real, _)| real == &**word)));

@@ -156,11 +156,11 @@ impl Suggester<'_> {
         };
         let (within, mut depth) = (Arc::new(within), limit);
         loop {
-            let wanted = Wanted::Commonest { patterns: patterns.clone(), typos: typos.clone(), depth };
+            let wanted = Wanted { patterns: patterns.clone(), typos: typos.clone(), depth: Some(depth) };
             match self.tally((&within, wanted, watched), judge).await? {
                 Some(Ok(certain)) => return Ok(certain),
                 Some(Err((doubtful, mut tallies))) => {
-                    let whole = self.tally((&within, Wanted::Listed(doubtful), &[]), |whole| whole).await?;
+                    let whole = self.tally((&within, Wanted::listed(doubtful), &[]), |whole| whole).await?;
                     let is_heavy = tallies.size() > MAX_INLINE_MERGE;
                     let settle = move |_: &mut _| {
                         tallies.settle(whole);

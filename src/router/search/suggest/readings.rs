@@ -89,7 +89,10 @@ impl Suggester<'_> {
         within: Condition,
         most: usize,
     ) -> Result<Vec<Reading>, RouterError> {
-        let (within, wanted) = (Arc::new(within), Wanted::Every(word.patterns(typos, false), 0..=typos));
+        let (within, wanted) = (
+            Arc::new(within),
+            Wanted { patterns: word.patterns(typos, false), typos: 0..=typos, depth: None },
+        );
         let tallies = self.tally((&within, wanted, &[]), |tallies| tallies).await?;
         let (is_heavy, typed) =
             (tallies.size() > MAX_INLINE_ALTERNATIVES, strip_accents(&word.text).into_owned());
