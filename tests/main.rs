@@ -31,6 +31,7 @@ mod scoped_keys;
 mod search;
 mod sorting;
 mod startup;
+mod suggestions;
 mod support;
 mod synonyms;
 mod tls;

@@ -3,7 +3,7 @@
 //! [`corpus`] and [`query`] make the work, and [`engine`] puts it in each server's terms. [`load`]
 //! sends it. [`race`] takes servers through a whole measurement, [`library`] does the same for
 //! indexes in process, and [`report`] judges and prints the results. [`relevance`] scores the
-//! order of hits, not their speed.
+//! order of hits, not their speed, as the `spelling` command does corrections.
 
 mod commands;
 mod corpus;
@@ -34,6 +34,7 @@ enum Command {
     Run(commands::Run),
     Load(commands::Load),
     Relevance(commands::Relevance),
+    Spelling(commands::Spelling),
     Corpus(commands::BuildCorpus),
     Queries(commands::PrintQueries),
 }
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Load(command) => command.execute(),
         Command::Relevance(command) => command.execute(),
+        Command::Spelling(command) => command.execute(),
         Command::Corpus(command) => command.execute(),
         Command::Queries(command) => command.execute(),
     };

@@ -16,6 +16,7 @@ mod routes;
 mod search;
 mod stats;
 mod stemming;
+mod suggest;
 
 use std::cell::RefCell;
 use std::rc::Rc;
