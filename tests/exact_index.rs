@@ -36,6 +36,7 @@ impl Index {
         IndexOptions {
             simd: self.random.pick(&SimdLevel::supported()),
             min_fst_terms: self.random.pick(&[1, usize::MAX]),
+            min_paired_words: self.random.pick(&[1, 1, u64::MAX]),
         }
     }
 

@@ -11,17 +11,16 @@ use super::column::ColumnWriter;
 use super::dictionary::{DictionaryWriter, Marker};
 use super::interner::{Interner, SortedStrings};
 use super::output::{Output, Section};
+use super::pairs::PairSections;
 use super::postings::PostingsWriter;
 use super::quality::{LengthNorm, length_code};
 use super::segment::{Directory, IndexOptions, TextSections, TextTotals};
-use super::sequences::{ACCENTED, FIRST_TERM, JOINED, NEXT_VALUE, SequenceWriter, UNSTEMMED};
+use super::sequences::{ACCENTED, ELEMENT_GAP, FIRST_TERM, JOINED, NEXT_VALUE, SequenceWriter, UNSTEMMED};
 use super::stored::{Slot, StoredWriter};
 use crate::budget::{Budget, Paused, Resumable};
 use crate::schema::{Document, Element, Field, FieldValue, Schema, Stamp};
 use crate::text::Tokenizer;
 
-/// Positions skipped between an array's elements, so that no phrase runs from one into the next.
-const ELEMENT_GAP: u32 = 128;
 /// Notes moved between two looks at the budget.
 const GATHER_PIECE: usize = 2048;
 
@@ -313,6 +312,7 @@ impl TextJob {
         TextSections {
             sequences: self.sequences.expect("`step` has finished").finish(output),
             prefixes: Section::default(),
+            pairs: PairSections::default(),
             totals: self.totals,
             dictionary: self.dictionary.finish(output),
             lengths: output.array(self.lengths),

@@ -15,6 +15,7 @@ mod live;
 mod merge;
 mod output;
 mod packing;
+mod pairs;
 mod phrase;
 mod postings;
 mod prefixes;
@@ -34,7 +35,7 @@ pub use doc_set::{DocOrdinal, DocSet, SPAN_DOCS, Span, append_set_bits, has_bit,
 pub use live::{LiveSegment, SegmentId, Slice};
 pub use merge::{DocMap, SegmentMerger};
 pub use output::concatenate;
-pub use phrase::PhraseCursor;
+pub use phrase::{PhraseCursor, PhraseTerms};
 pub use postings::{ABSENT, BLOCK_DOCS, BlockBuffer, Cursor, Postings};
 pub use quality::{BoundScale, K1, LengthNorm, QUALITY_SCALE};
 pub use scored::{ScoreWindow, ScoredDocs, for_each_at_least};

@@ -10,6 +10,9 @@ use crate::simd::{SimdLevel, with_simd};
 /// Documents are checked this many at a time, so that their positions stay in the nearest cache.
 const BATCH_DOCS: usize = 256;
 
+/// Each term of a phrase: its place there, and its postings.
+pub type PhraseTerms<'a> = SmallVec<[(u32, Postings<'a>); 1]>;
+
 #[derive(Debug)]
 struct PhraseTerm<'a> {
     cursor: Cursor<'a>,
@@ -49,15 +52,15 @@ pub struct PhraseCursor<'a> {
 }
 
 impl<'a> PhraseCursor<'a> {
-    /// For a phrase of at least two terms, in the order that they must stand. With `slop`, the
+    /// For a phrase of at least two terms. With `slop`, the
     /// furthest that one stands ahead of its place and the furthest behind may add up to that much.
-    pub fn new(level: SimdLevel, terms: &[Postings<'a>], slop: u32) -> Self {
-        let term = |(offset, &postings)| PhraseTerm {
+    pub fn new(level: SimdLevel, terms: &PhraseTerms<'a>, slop: u32) -> Self {
+        let term = |&(offset, postings)| PhraseTerm {
             cursor: Cursor::new(level, postings),
             offset,
             positions: Vec::new(),
         };
-        let mut terms: Vec<_> = (0..).zip(terms).map(term).collect();
+        let mut terms: Vec<_> = terms.iter().map(term).collect();
         terms.sort_by_key(|term| term.cursor.postings().count());
         Self { level, terms, frequencies: Vec::new(), slop }
     }

@@ -1,7 +1,7 @@
 //! A segment's parts, and the directory at its end that says where they are.
 //!
 //! ```text
-//! stored documents | per field: postings, sequences, dictionary, lengths, column | padding | directory | trailer
+//! stored documents | per field: postings, sequences, pairs, dictionary, lengths, column | padding | directory | trailer
 //! trailer: directory bytes (u32), format (u32), "SHRIKSEG"
 //! ```
 
@@ -10,12 +10,15 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::column::{Column, ColumnSections};
 use super::dictionary::{Dictionary, DictionarySections, TermSet};
 use super::doc_set::DocOrdinal;
 use super::output::{Array, Output, Section};
 use super::packing::OVERREAD_BYTES;
+use super::pairs::{PairSections, Pairs};
+use super::phrase::PhraseTerms;
 use super::postings::Postings;
 use super::prefixes::Prefixes;
 use super::quality::LengthNorm;
@@ -28,7 +31,7 @@ use crate::text::Pattern;
 
 /// Changes with the layout, and with anything that decides what is indexed, such as how words are
 /// cut. A segment of another format is rebuilt from the documents.
-const FORMAT: u32 = 3;
+const FORMAT: u32 = 4;
 const MAGIC: [u8; 8] = *b"SHRIKSEG";
 const TRAILER_BYTES: usize = 16;
 
@@ -42,12 +45,14 @@ pub struct IndexOptions {
     pub simd: SimdLevel,
     /// A dictionary that will have at least this many terms is an FST.
     pub min_fst_terms: usize,
+    /// A merge writes pair postings for a field with at least this many words in all.
+    pub min_paired_words: u64,
 }
 
 impl IndexOptions {
     /// The options for serving.
     pub fn new(simd: SimdLevel) -> Self {
-        Self { simd, min_fst_terms: 1 << 16 }
+        Self { simd, min_fst_terms: 1 << 16, min_paired_words: 1 << 21 }
     }
 
     pub(super) fn wants_fst(self, field: &Field, terms: usize) -> bool {
@@ -90,6 +95,7 @@ pub(super) struct TextSections {
     pub dictionary: DictionarySections,
     pub lengths: Section,
     pub prefixes: Section,
+    pub pairs: PairSections,
     pub sequences: SequenceSections,
 }
 
@@ -148,6 +154,7 @@ pub struct TextField {
     pub(super) dictionary: Dictionary,
     pub(super) totals: TextTotals,
     pub(super) prefixes: Prefixes,
+    pairs: Pairs,
     sequences: Sequences,
     norm: LengthNorm,
     lengths: Array<u32>,
@@ -158,6 +165,29 @@ impl TextField {
     /// The postings of a term, if any document holds it.
     pub fn postings(&self, term: &[u8]) -> Option<Postings<'_>> {
         self.ordinal(term).map(|ordinal| self.postings_at(ordinal))
+    }
+
+    /// What to read for `words`, in that order, unless no document can hold them so. Pairs stand
+    /// for common words, if they must be side by side.
+    pub fn phrase<'w>(
+        &self,
+        words: impl Iterator<Item = &'w [u8]>,
+        is_exact: bool,
+    ) -> Option<PhraseTerms<'_>> {
+        let ordinals: SmallVec<[u32; 4]> = words.map(|word| self.ordinal(word)).collect::<Option<_>>()?;
+        let (mut terms, mut is_covered) = (PhraseTerms::new(), false);
+        for (offset, &ordinal) in (0..).zip(&ordinals) {
+            let next = ordinals.get(offset as usize + 1).filter(|_| is_exact);
+            let pair = next.and_then(|&next| self.pairs.header(ordinal, next));
+            match pair {
+                Some(0) => return None,
+                Some(header) => terms.push((offset, Postings::open(&self.segment, header, self.doc_count()))),
+                None if is_covered => {}
+                None => terms.push((offset, self.postings_at(ordinal))),
+            }
+            is_covered = pair.is_some();
+        }
+        Some(terms)
     }
 
     /// A term's place in the dictionary, if any document holds it.
@@ -223,6 +253,7 @@ impl Segment {
             let lengths: Array<u32> = sections.lengths.array(&bytes)?;
             let text = TextField {
                 prefixes: Prefixes::open(sections.prefixes, &bytes, lengths.len())?,
+                pairs: Pairs::open(sections.pairs, &bytes)?,
                 sequences: Sequences::open(sections.sequences, &bytes)?,
                 dictionary: Dictionary::open(sections.dictionary, &bytes)?,
                 totals: sections.totals,

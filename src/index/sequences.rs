@@ -29,6 +29,8 @@ pub(super) const ACCENTED: u32 = 2;
 pub(super) const JOINED: u32 = 3;
 /// The code of a term is its ordinal plus this.
 pub(super) const FIRST_TERM: u32 = 4;
+/// Positions skipped between an array's elements, so that no phrase runs from one into the next.
+pub(super) const ELEMENT_GAP: u32 = 128;
 /// Codes are unpacked in whole vectors of the widest kind.
 const LANES: usize = 16;
 /// A scan compares each code with at most this many ranges.

@@ -99,13 +99,13 @@ impl Plan {
         self.tiered.is_some() || !self.clauses.is_empty() || !self.constants.is_empty()
     }
 
-    /// Whether a document matches exactly when it holds one of the clauses, all single words.
+    /// Whether a document matches exactly when it holds one of the clauses.
     pub fn matches_any_clause(&self) -> bool {
         let parts = match &self.text {
             Condition::Or(parts) => parts.as_slice(),
             other => std::slice::from_ref(other),
         };
-        let is_clause = |(part, clause): (&Condition, &Clause)| matches!(part, Condition::Words(words) if *words == clause.words && words.words.len() == 1);
+        let is_clause = |(part, clause): (&Condition, &Clause)| matches!(part, Condition::Words(words) if *words == clause.words);
         self.filter.is_all()
             && parts.len() == self.clauses.len()
             && parts.iter().zip(&self.clauses).all(is_clause)

@@ -67,6 +67,7 @@ impl<'a> SliceSearch<'a> {
             plan.clauses.iter().map(|clause| (clause, look_up(segment, &clause.words))).collect();
         let matcher =
             Matcher::with_clauses(&Sources { live, level, clauses: &clauses }, &[&plan.text, &plan.filter])?;
+        let clauses_are_terms = clauses.iter().flat_map(|(_, terms)| terms).all(|terms| terms.len() == 1);
         let limit = plan.hits_to_rank();
         let is_ranked = limit > 0 || plan.grouping.is_some();
         let ranking = match plan
@@ -109,7 +110,10 @@ impl<'a> SliceSearch<'a> {
             },
             tallies: plan.tallies.iter().map(|&field| segment.column(field).map(FacetCounter::new)).collect(),
             counts_variants: plan.counts_variants,
-            order: match (best_score_first && plan.grouping.is_none(), plan.matches_any_clause()) {
+            order: match (
+                best_score_first && plan.grouping.is_none(),
+                clauses_are_terms && plan.matches_any_clause(),
+            ) {
                 (true, true) => Order::BestOfClauses,
                 (true, false) => Order::BestOfMatches,
                 (false, _) => Order::Keys {

@@ -5,13 +5,11 @@
 
 use std::ops::Bound::Included;
 
-use smallvec::SmallVec;
-
 use super::element::ElementTest;
 use super::tiered::TieredMatcher;
 use crate::index::{
-    Column, Cursor, DocOrdinal, DocSet, LiveSegment, Marker, OrdinalSet, PhraseCursor, Postings, Segment,
-    Span, TermUnion,
+    Column, Cursor, DocOrdinal, DocSet, LiveSegment, Marker, OrdinalSet, PhraseCursor, PhraseTerms, Postings,
+    Segment, Span, TermUnion,
 };
 use crate::query::{Clause, Condition, Words};
 use crate::schema::DocumentReader;
@@ -19,13 +17,9 @@ use crate::schema::geo::{Point, polygon_holds};
 use crate::simd::SimdLevel;
 use crate::text::{MAX_TYPOS, fold_case, strip_accents};
 
-/// The postings of each word of a phrase.
-pub(super) type WordPostings<'a> = SmallVec<[Postings<'a>; 1]>;
-
 /// The postings of `words`, unless the segment lacks one of them.
-pub(super) fn look_up<'a>(segment: &'a Segment, words: &Words) -> Option<WordPostings<'a>> {
-    let text = segment.text(words.field)?;
-    words.words.iter().map(|word| text.postings(word.as_bytes())).collect()
+pub(super) fn look_up<'a>(segment: &'a Segment, words: &Words) -> Option<PhraseTerms<'a>> {
+    segment.text(words.field)?.phrase(words.words.iter().map(|word| word.as_bytes()), words.slop == 0)
 }
 
 /// What a matcher is made from.
@@ -33,7 +27,7 @@ pub(super) struct Sources<'a, 'c> {
     pub live: &'a LiveSegment,
     pub level: SimdLevel,
     /// Words that were already looked up for scoring.
-    pub clauses: &'c [(&'a Clause, Option<WordPostings<'a>>)],
+    pub clauses: &'c [(&'a Clause, Option<PhraseTerms<'a>>)],
 }
 
 enum Node<'a> {
@@ -175,7 +169,7 @@ impl<'a> Sources<'a, '_> {
             Some((_, known)) => known.clone()?,
             None => look_up(&self.live.segment, words)?,
         };
-        nodes.extend(postings.iter().map(|&term| self.term(term)));
+        nodes.extend(postings.iter().map(|&(_, term)| self.term(term)));
         if postings.len() > 1 {
             nodes.push((
                 4 * u64::from(self.live.segment.doc_count()),

@@ -1,10 +1,10 @@
 //! Scores one clause in one segment, and bounds what it can score.
 
-use super::matcher::{Matcher, WordPostings, look_up};
+use super::matcher::{Matcher, look_up};
 use super::statistics::Scoring;
 use crate::index::{
-    BlockBuffer, BoundScale, Cursor, DocOrdinal, DocSet, LengthNorm, LiveSegment, PhraseCursor, ScoredDocs,
-    TextTotals, for_each_at_least,
+    BlockBuffer, BoundScale, Cursor, DocOrdinal, DocSet, LengthNorm, LiveSegment, PhraseCursor, PhraseTerms,
+    ScoredDocs, TextTotals, for_each_at_least,
 };
 use crate::query::Plan;
 use crate::simd::SimdLevel;
@@ -56,19 +56,19 @@ impl<'a> Scorer<'a> {
     /// `stored` is the norm of the segment's bounds.
     fn new(
         level: SimdLevel,
-        (postings, slop): (&WordPostings<'a>, u32),
+        (postings, slop): (&PhraseTerms<'a>, u32),
         (weight, norm): (u32, LengthNorm),
         stored: LengthNorm,
     ) -> Self {
         let reader = match **postings {
-            [term] => Reader::Term(Box::new(TermReader {
+            [(_, term)] => Reader::Term(Box::new(TermReader {
                 cursor: Cursor::new(level, term),
                 scored: None,
                 scores: [0; _],
             })),
             _ => Reader::Phrase(PhraseCursor::new(level, postings, slop)),
         };
-        let holders = postings.iter().map(|term| term.count()).min().unwrap_or(0);
+        let holders = postings.iter().map(|(_, term)| term.count()).min().unwrap_or(0);
         Self { reader, level, weight, norm, scale: BoundScale::new(stored, norm), holders, bound: 0 }
     }
 
@@ -76,7 +76,7 @@ impl<'a> Scorer<'a> {
     pub fn all(
         live: &'a LiveSegment,
         plan: &'a Plan,
-        postings: impl Iterator<Item = Option<WordPostings<'a>>>,
+        postings: impl Iterator<Item = Option<PhraseTerms<'a>>>,
         scoring: &Scoring,
         level: SimdLevel,
     ) -> impl Iterator<Item = Option<Self>> {

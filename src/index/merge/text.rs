@@ -1,4 +1,4 @@
-//! Merges one text field: its lengths, each term's postings, then each document's sequence.
+//! Merges one text field: its lengths, each term's postings, each document's sequence, then its pairs.
 
 use super::union::{SortedList, Union};
 use super::{DROPPED, DocMap};
@@ -6,6 +6,7 @@ use crate::budget::{Budget, Paused};
 use crate::index::dictionary::{DictionaryWriter, Marker, TermWalk};
 use crate::index::live::LiveSegment;
 use crate::index::output::Output;
+use crate::index::pairs::{CommonWords, PairWriter};
 use crate::index::postings::{BLOCK_DOCS, BlockBuffer, Postings, PostingsWriter};
 use crate::index::prefixes::PrefixWriter;
 use crate::index::quality::LengthNorm;
@@ -69,6 +70,9 @@ pub(super) struct TextMerge<'a> {
     new_codes: Vec<Vec<u32>>,
     /// Present once every term has been written.
     sequences: Option<SequenceWriter>,
+    /// Present in a large field, until it becomes `pairs`.
+    common: Option<CommonWords>,
+    pairs: Option<PairWriter>,
 }
 
 impl<'a> TextMerge<'a> {
@@ -100,6 +104,8 @@ impl<'a> TextMerge<'a> {
                 })
                 .collect(),
             sequences: None,
+            common: (totals.words >= options.min_paired_words).then(|| CommonWords::new(doc_count)),
+            pairs: None,
             texts,
         }
     }
@@ -122,7 +128,9 @@ impl<'a> TextMerge<'a> {
                     if has_term && self.terms.bytes()[0] != Marker::TAG { self.terms.bytes() } else { &[] };
                 budget.charge(self.prefixes.begin_word(output, word, self.dictionary.len()));
                 if !has_term {
-                    self.sequences = Some(SequenceWriter::new(output, self.dictionary.word_count()));
+                    let word_count = self.dictionary.word_count();
+                    self.sequences = Some(SequenceWriter::new(output, word_count));
+                    self.pairs = self.common.take().map(|common| common.into_writer(word_count));
                     break;
                 }
                 self.begin_term(map, output);
@@ -130,10 +138,16 @@ impl<'a> TextMerge<'a> {
             self.copy_postings(map, output, budget)?;
             self.in_term = false;
             if let Some(header) = self.postings.finish_term(output) {
+                if let Some(common) = &mut self.common {
+                    common.consider(self.dictionary.len(), self.postings.count());
+                }
                 budget.charge(self.dictionary.push(self.terms.bytes(), header));
             }
         }
-        self.copy_sequences(map, output, budget)
+        self.copy_sequences(map, output, budget)?;
+        self.pairs
+            .as_mut()
+            .map_or(Ok(()), |pairs| pairs.write(&mut self.postings, &self.lengths, output, budget))
     }
 
     fn copy_sequences(
@@ -153,6 +167,10 @@ impl<'a> TextMerge<'a> {
             );
             let new_codes = self.new_codes[source as usize].as_slice();
             codes[..count].iter_mut().for_each(|code| *code = new_codes[*code as usize]);
+            if let Some(pairs) = &mut self.pairs {
+                pairs.push(sequences.doc_count() as u32, &codes[..count]);
+                budget.charge(count * 5);
+            }
             sequences.push(output, &codes[..count]);
             budget.charge(count * 3);
         }
@@ -214,6 +232,7 @@ impl<'a> TextMerge<'a> {
         self.sequences.filter(|_| self.dictionary.len() > 0).map(|sequences| TextSections {
             sequences: sequences.finish(output),
             prefixes: self.prefixes.finish(output),
+            pairs: self.pairs.map(|pairs| pairs.finish(output)).unwrap_or_default(),
             totals: self.totals,
             dictionary: self.dictionary.finish(output),
             lengths: output.array(self.lengths),

@@ -127,6 +127,11 @@ impl PostingsWriter {
         self.positions.clear();
     }
 
+    /// The documents of the term that was last ended.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// Ends the term and returns where its header is, unless it had no document.
     pub fn finish_term(&mut self, output: &mut Output) -> Option<u64> {
         self.flush_block(output);
