@@ -92,6 +92,11 @@ impl DocSet {
         Self { level, span: Span::default(), is_bits: false, docs: Vec::new(), words: Vec::new() }
     }
 
+    /// The instruction set of its kernels.
+    pub fn level(&self) -> SimdLevel {
+        self.level
+    }
+
     /// The span that it lies in.
     pub fn span(&self) -> Span {
         self.span

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::doc_set::{DocOrdinal, SPAN_DOCS, SPAN_WORDS, Span, has_bit, set_bit};
 use super::segment::{Segment, TextTotals};
+use super::stored::HashedId;
 use crate::schema::FieldId;
 
 /// Names a segment within its shard. A saved segment's file is named after it.
@@ -125,8 +126,11 @@ impl Slice {
 
     /// The live document with this id, and its segment's place in [`Self::segments`].
     pub fn find(&self, id: &str) -> Option<(usize, DocOrdinal)> {
-        self.segments.iter().enumerate().find_map(|(at, live)| {
-            live.segment.stored().find(id).filter(|&doc| live.is_live(doc)).map(|doc| (at, doc))
+        let id = HashedId::new(id.as_bytes());
+        let mut candidates =
+            self.segments.iter().enumerate().filter(|(_, live)| live.segment.stored().may_hold(id));
+        candidates.find_map(|(at, live)| {
+            live.segment.stored().find_hashed(id).filter(|&doc| live.is_live(doc)).map(|doc| (at, doc))
         })
     }
 }

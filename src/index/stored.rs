@@ -29,11 +29,24 @@ impl Slot {
 pub(super) const ORDINAL_BITS: u32 = 24;
 const ORDINAL_MASK: u32 = (1 << ORDINAL_BITS) - 1;
 
-/// Where an id's probe starts, and its entry's tag. Both avoid the bits that chose the slot.
-#[inline]
-fn probe_start(id: &[u8], table_len: usize) -> (usize, u32) {
-    let hash = xxh3_64(id);
-    ((((hash >> 32) * table_len as u64) >> 32) as usize, hash as u32 & !ORDINAL_MASK)
+/// An id, hashed once for all the segments that it is looked for in.
+#[derive(Clone, Copy)]
+pub(super) struct HashedId<'a> {
+    id: &'a [u8],
+    hash: u64,
+}
+
+impl<'a> HashedId<'a> {
+    #[inline]
+    pub fn new(id: &'a [u8]) -> Self {
+        Self { id, hash: xxh3_64(id) }
+    }
+
+    /// Where its probe starts, and its entry's tag. Both avoid the bits that chose the slot.
+    #[inline]
+    fn probe_start(self, table_len: usize) -> (usize, u32) {
+        ((((self.hash >> 32) * table_len as u64) >> 32) as usize, self.hash as u32 & !ORDINAL_MASK)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -69,7 +82,7 @@ impl StoredWriter {
     }
 
     pub fn push(&mut self, output: &mut Output, stamp: Stamp, slot: Slot, id: &[u8], json: &[u8]) {
-        let (mut at, tag) = probe_start(id, self.id_table.len());
+        let (mut at, tag) = HashedId::new(id).probe_start(self.id_table.len());
         while self.id_table[at] != 0 {
             at = if at + 1 == self.id_table.len() { 0 } else { at + 1 };
         }
@@ -148,12 +161,28 @@ impl StoredDocuments {
     /// The document with this id. A segment holds an id at most once.
     #[inline]
     pub fn find(&self, id: &str) -> Option<DocOrdinal> {
+        self.find_hashed(HashedId::new(id.as_bytes()))
+    }
+
+    #[inline]
+    pub(super) fn find_hashed(&self, wanted: HashedId<'_>) -> Option<DocOrdinal> {
         let table = &*self.id_table;
-        let (start, tag) = probe_start(id.as_bytes(), table.len());
+        let (start, tag) = wanted.probe_start(table.len());
         (table[start..].iter().chain(&table[..start]))
             .take_while(|&&entry| entry != 0)
             .filter(|&&entry| entry & !ORDINAL_MASK == tag)
             .map(|entry| DocOrdinal((entry & ORDINAL_MASK) - 1))
-            .find(|&doc| self.record(doc).0 == id.as_bytes())
+            .find(|&doc| self.record(doc).0 == wanted.id)
+    }
+
+    /// False if the id is surely not here, as most are not. Its outcome is predictable, so the
+    /// cache misses of many segments overlap.
+    #[inline]
+    pub(super) fn may_hold(&self, wanted: HashedId<'_>) -> bool {
+        let (start, tag) = wanted.probe_start(self.id_table.len());
+        self.id_table[start..].first_chunk::<8>().is_none_or(|near| {
+            let has_gap = near.iter().fold(false, |seen, &entry| seen | (entry == 0));
+            near.iter().fold(!has_gap, |seen, &entry| seen | (entry & !ORDINAL_MASK == tag))
+        })
     }
 }

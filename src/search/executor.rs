@@ -271,7 +271,7 @@ impl SegmentSearch<'_> {
             return 0;
         }
         self.found += if self.must_count { count as u64 } else { 0 };
-        self.tallies.iter_mut().flatten().for_each(|counter| counter.count(matches.list()));
+        self.tallies.iter_mut().flatten().for_each(|counter| counter.count(matches, count));
         if let (Ranking::Tiered(tiered), true) = (&mut self.ranking, self.counts_variants) {
             tiered.count_variants(matches.list());
         }

@@ -1,13 +1,14 @@
 //! Decides when a part merges and checkpoints, and watches whether it is still in memory.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Shard;
 use super::merge_policy::{Size, choose};
 use super::part::Part;
 use crate::index::LiveSegment;
-use crate::runtime::{Priority, pace, sleep, spawn};
+use crate::runtime::{Priority, pace, release_free_memory, release_thread_memory, sleep, spawn};
 use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident};
 
 const TICK: Duration = Duration::from_millis(500);
@@ -28,14 +29,35 @@ pub(super) fn start(shard: &Rc<Shard>) {
         for round in 0.. {
             sleep(TICK).await;
             let Some(parts) = shard.upgrade().map(|shard| shard.parts()) else { return };
-            for part in parts {
+            for part in &parts {
                 part.maintain();
                 part.forget_earlier_views();
                 part.check_residency(round).await;
                 pace().await;
             }
+            if parts.iter().all(|part| part.is_at_rest() && !part.is_checkpointing.get()) {
+                drop(parts);
+                shard.upgrade().inspect(|shard| shard.slim_down());
+            }
         }
     });
+}
+
+impl Shard {
+    /// Frees the log and the memory that a burst of writes has left behind.
+    fn slim_down(&self) {
+        if !self.store.take_flush_due() {
+            return;
+        }
+        release_thread_memory();
+        let store = Arc::downgrade(&self.store);
+        drop(self.options.file_pool.run(move || {
+            if let Some(Err(error)) = store.upgrade().map(|store| store.flush()) {
+                tracing::error!(%error, "a flush failed; the writes are still in the log");
+            }
+            release_free_memory();
+        }));
+    }
 }
 
 impl Part {
@@ -44,12 +66,8 @@ impl Part {
         if self.is_closed() || Instant::now() < self.retry_at.get() {
             return;
         }
-        let is_at_rest = || {
-            !self.is_writing.get()
-                && self.last_write.get().elapsed() >= REST_AFTER
-                && self.merging.borrow().is_empty()
-        };
-        while let Some(sources) = self.next_merge(is_at_rest()) {
+
+        while let Some(sources) = self.next_merge(self.is_at_rest()) {
             let ids: Vec<_> = sources.iter().map(|source| source.id).collect();
             self.merging.borrow_mut().extend(&ids);
             self.spawn(Priority::Maintain, async move |part| {
@@ -58,13 +76,19 @@ impl Part {
                 part.back_off_after(merged, "merge");
             });
         }
-        if self.checkpoint_is_due(is_at_rest()) && !self.is_checkpointing.replace(true) {
+        if self.checkpoint_is_due(self.is_at_rest()) && !self.is_checkpointing.replace(true) {
             self.spawn(Priority::Maintain, async |part| {
                 let saved = part.checkpoint().await;
                 part.is_checkpointing.set(false);
                 part.back_off_after(saved, "checkpoint");
             });
         }
+    }
+
+    fn is_at_rest(&self) -> bool {
+        !self.is_writing.get()
+            && self.last_write.get().elapsed() >= REST_AFTER
+            && self.merging.borrow().is_empty()
     }
 
     /// Whether it would merge or checkpoint if writes stopped now.

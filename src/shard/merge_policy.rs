@@ -8,6 +8,9 @@ use crate::index::{LiveSegment, MAX_SEGMENT_DOCS};
 
 /// A tier is merged when it has this many segments, and each tier's are this many times larger.
 const FAN_IN: usize = 8;
+/// A tier of segments this large waits for twice as many. Rewriting them costs an import the most,
+/// and their dictionaries cost a search the least for each document.
+const LARGE_BYTES: u64 = 8 << 20;
 const MAX_FAN_IN: usize = 24;
 /// Segments up to this size are all of the lowest tier.
 const LOWEST_TIER_BYTES: u64 = 2 << 10;
@@ -68,7 +71,8 @@ pub(super) fn choose(sizes: &[Size], is_at_rest: bool) -> Option<Vec<usize>> {
     };
     let full_tier = || {
         let tiers = smallest_first.chunk_by(|&a, &b| sizes[a].tier() == sizes[b].tier());
-        tiers.filter(|tier| tier.len() >= FAN_IN).map(within_limits).find(|run| run.len() > 1)
+        let fan_in = |at: usize| if sizes[at].live_bytes() < LARGE_BYTES { FAN_IN } else { 2 * FAN_IN };
+        tiers.filter(|tier| tier.len() >= fan_in(tier[0])).map(within_limits).find(|run| run.len() > 1)
     };
     let mostly_deleted = || {
         let share = if is_at_rest { 10 } else { 3 };
@@ -106,7 +110,7 @@ mod tests {
         for _ in 0..3000 {
             sizes.push(batch);
             written += settle(&mut sizes, false);
-            assert!(sizes.len() <= 32, "{sizes:?}");
+            assert!(sizes.len() <= 48, "{sizes:?}");
         }
         written += settle(&mut sizes, true);
         assert!(written <= 5 * 3000 * batch.bytes, "wrote {written}");

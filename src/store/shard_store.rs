@@ -1,7 +1,7 @@
 //! One shard's RocksDB instance: its documents, its change log and its checkpoints.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
@@ -32,6 +32,8 @@ pub struct ShardStore {
     pub(super) path: PathBuf,
     segments: PathBuf,
     last_write_failed: AtomicBool,
+    /// What has been written since a flush was last due.
+    logged_bytes: AtomicUsize,
 }
 
 fn family_options(cache: &Cache, write_buffer_bytes: usize) -> Options {
@@ -89,7 +91,7 @@ impl ShardStore {
         if is_new {
             sync_path(shard_path)?;
         }
-        Ok(Self { db, path, segments, last_write_failed: false.into() })
+        Ok(Self { db, path, segments, last_write_failed: false.into(), logged_bytes: 0.into() })
     }
 
     fn family(&self, name: &str) -> &ColumnFamily {
@@ -104,6 +106,7 @@ impl ShardStore {
     pub(super) fn write_synced(&self, batch: WriteBatch) -> Result<(), StoreError> {
         let mut options = WriteOptions::default();
         options.set_sync(true);
+        self.logged_bytes.fetch_add(batch.size_in_bytes(), Ordering::Relaxed);
         let written = self.db.write_opt(batch, &options);
         self.last_write_failed.store(written.is_err(), Ordering::Relaxed);
         written.map_err(|source| self.failed(source))
@@ -273,13 +276,23 @@ impl ShardStore {
         }
     }
 
-    /// Empties RocksDB's log into its files and stops its background work, so that this process
-    /// can end and the next has nothing to replay.
+    /// Says so once, each time that enough has been written for a flush to be worth a file.
+    pub fn take_flush_due(&self) -> bool {
+        let reset = |bytes| (bytes >= WRITE_BUFFER_BYTES / 2).then_some(0);
+        self.logged_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, reset).is_ok()
+    }
+
+    /// Empties RocksDB's log and write buffers into its files.
+    pub fn flush(&self) -> Result<(), StoreError> {
+        let flush = |name| self.db.flush_cf(self.family(name)).map_err(|source| self.failed(source));
+        ["default", DOCUMENTS, CHANGES].into_iter().try_for_each(flush)
+    }
+
+    /// Flushes and stops RocksDB's background work, so that this process can end and the next has
+    /// nothing to replay.
     pub fn close(&self) -> Result<(), StoreError> {
-        let flushed = ["default", DOCUMENTS, CHANGES]
-            .into_iter()
-            .try_for_each(|name| self.db.flush_cf(self.family(name)));
+        let flushed = self.flush();
         self.db.cancel_all_background_work(true);
-        flushed.map_err(|source| self.failed(source))
+        flushed
     }
 }

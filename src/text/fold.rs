@@ -15,7 +15,10 @@ pub fn fold_case(value: &str) -> Cow<'_, str> {
         return if has_upper { value.to_ascii_lowercase().into() } else { value.into() };
     }
     let composed = ComposingNormalizerBorrowed::new_nfc().normalize(value);
-    composed.chars().map(|letter| CaseMapper::new().simple_fold(letter)).collect::<String>().into()
+    let fold = |letter: char| {
+        if letter.is_ascii() { letter.to_ascii_lowercase() } else { CaseMapper::new().simple_fold(letter) }
+    };
+    composed.chars().map(fold).collect::<String>().into()
 }
 
 /// A word as it is indexed, but not stemmed.

@@ -35,15 +35,21 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Moves on from `rank` to a live document. `docs` holds the block of the posting before it.
+    /// Moves on from `rank` to a live document. `docs` holds the new ordinals of the block of
+    /// the posting before it.
     #[inline(always)]
     fn settle(&mut self, level: SimdLevel, new_docs: &[u32], docs: &mut BlockBuffer) {
         self.head = DROPPED;
         while self.rank < self.postings.count() as usize {
             if self.rank.is_multiple_of(BLOCK_DOCS) {
-                with_simd!(level, simd => self.postings.decode_docs(simd, self.rank / BLOCK_DOCS, docs));
+                let block = self.rank / BLOCK_DOCS;
+                with_simd!(level, simd => self.postings.decode_docs(simd, block, docs));
+                // All at once, so that the cache misses overlap.
+                docs[..self.postings.block_len(block)]
+                    .iter_mut()
+                    .for_each(|doc| *doc = new_docs[*doc as usize]);
             }
-            self.head = new_docs[docs[self.rank % BLOCK_DOCS] as usize];
+            self.head = docs[self.rank % BLOCK_DOCS];
             if self.head != DROPPED {
                 return;
             }

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 pub use aggregate::aggregate;
 pub use summary::{Facet, FacetStats, FacetValue};
 
-use crate::index::{Column, DocOrdinal};
+use crate::index::{Column, DocOrdinal, DocSet};
 
 /// Counts one column's ordinals.
 pub(super) struct FacetCounter<'a> {
@@ -24,15 +24,19 @@ impl<'a> FacetCounter<'a> {
         Self { column, counts: Vec::new(), few: Vec::new() }
     }
 
-    pub fn count(&mut self, docs: &[DocOrdinal]) {
+    /// Counts `matches`, of which there are `count`.
+    pub fn count(&mut self, matches: &mut DocSet, count: usize) {
         let ordinals = self.column.value_count() as usize + 1;
-        if self.counts.is_empty() && (self.few.len() + docs.len()) * 16 < ordinals {
-            return for_each_counted(self.column, docs, |_, ordinal| self.few.push(ordinal));
+        if self.counts.is_empty() && (self.few.len() + count) * 16 < ordinals {
+            return for_each_counted(self.column, matches.list(), |_, ordinal| self.few.push(ordinal));
         }
         self.counts.resize(ordinals, 0);
         let counts = self.counts.as_mut_slice();
         self.few.drain(..).for_each(|ordinal| counts[ordinal as usize] += 1);
-        for_each_counted(self.column, docs, |_, ordinal| counts[ordinal as usize] += 1);
+        match matches.bits().filter(|_| !self.column.is_multi()) {
+            Some(words) => self.column.count_bits(matches.level(), matches.span(), words, counts),
+            None => for_each_counted(self.column, matches.list(), |_, ordinal| counts[ordinal as usize] += 1),
+        }
     }
 
     pub fn finish(mut self) -> FacetCounts {

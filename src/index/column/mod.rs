@@ -4,6 +4,8 @@
 //! edges. Ordinal 0 means "no value"; the values are numbered from 1. A number takes 1, 2 or 4
 //! bytes, so that a range filter is a plain vector comparison.
 
+mod count;
+
 use std::ops::{Bound, Range};
 
 use bytes::Bytes;

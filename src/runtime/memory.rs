@@ -1,0 +1,19 @@
+//! Gives freed memory back to the system. The allocators do so only while they are being used, so
+//! an idle server would keep all that its last import needed.
+
+/// Hands this thread's emptied pages to the allocator's shared store. Quick enough for a reactor.
+pub fn release_thread_memory() {
+    // SAFETY: it takes no pointer, and any thread may call it at any time.
+    unsafe { libmimalloc_sys::mi_collect(false) }
+}
+
+/// Returns what is free in the shared store, and in RocksDB's allocator. It can take milliseconds.
+pub fn release_free_memory() {
+    // SAFETY: as above.
+    unsafe { libmimalloc_sys::mi_collect(true) };
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and locks each arena that it trims.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
