@@ -285,21 +285,59 @@ fn count_bits<S: Simd>(simd: S, words: &[u64]) -> usize {
 /// Appends `first` plus the number of each set bit.
 pub fn append_set_bits(level: SimdLevel, words: &[u64], first: u32, docs: &mut Vec<DocOrdinal>) {
     with_simd!(level, simd => {
-        let start = docs.len();
-        let end = start + count_bits(simd, words);
-        docs.resize(end + BURST, DocOrdinal(0));
-        let out: &mut [u32] = bytemuck::cast_slice_mut(&mut docs[start..]);
-        let mut at = 0;
-        for (index, chunk) in words.chunks(64).enumerate() {
-            let mut occupied = nonzero_words(simd, chunk);
-            while occupied != 0 {
-                let word = occupied.trailing_zeros();
-                occupied &= occupied - 1;
-                at = write_set_bits(chunk[word as usize], first + (index as u32 * 64 + word) * 64, out, at);
+            let start = docs.len();
+            let end = start + count_bits(simd, words);
+            docs.resize(end + 64, DocOrdinal(0));
+            let out: &mut [u32] = bytemuck::cast_slice_mut(&mut docs[start..]);
+            let mut at = 0;
+    if is_worth_picking(simd, end - start, words.len()) {
+    append_picked(simd, words, first, out);
+    return docs.truncate(end);
+    }
+            for (index, chunk) in words.chunks(64).enumerate() {
+                let mut occupied = nonzero_words(simd, chunk);
+                while occupied != 0 {
+                    let word = occupied.trailing_zeros();
+                    occupied &= occupied - 1;
+                    at = write_set_bits(chunk[word as usize], first + (index as u32 * 64 + word) * 64, out, at);
+                }
             }
-        }
-        docs.truncate(end);
-    });
+            docs.truncate(end);
+        });
+}
+
+/// Whether [`write_picked`] is the faster way through `count` set bits in so many words. It takes
+/// the same time for any word, and has no branch to mispredict.
+#[inline(always)]
+fn is_worth_picking<S: Simd>(_: S, count: usize, words: usize) -> bool {
+    S::u32s::LEN >= 8 && count * S::u32s::LEN >= words * 32
+}
+
+#[inline(always)]
+fn append_picked<S: Simd>(simd: S, words: &[u64], first: u32, out: &mut [u32]) {
+    let (places, mut at) = (S::u32s::from_fn(simd, |lane| lane as u32), 0);
+    for (index, &word) in (0..).zip(words) {
+        at = write_picked(simd, word, |lane| places + (first + index * 64 + lane as u32), out, at);
+    }
+}
+
+/// Of 64 values, writes those whose bit is set in `word` from `out[at]` on, and junk after them.
+/// `lanes` gives the values from a place on. Returns where the next word's go.
+#[inline(always)]
+pub(super) fn write_picked<S: Simd, V: SimdInt<S>>(
+    simd: S,
+    word: u64,
+    lanes: impl Fn(usize) -> V,
+    out: &mut [V::Element],
+    at: usize,
+) -> usize {
+    for first in (0..64).step_by(V::LEN) {
+        let start = at + (word & ((1 << first) - 1)).count_ones() as usize;
+        lanes(first)
+            .compress(V::Mask::from_bitmask(simd, word >> first))
+            .store_slice(&mut out[start..start + V::LEN]);
+    }
+    at + word.count_ones() as usize
 }
 
 /// Bits are written out this many at a time, needed or not, to spare a branch for each.

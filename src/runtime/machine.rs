@@ -56,7 +56,8 @@ pub fn prepare_process() -> Result<u64, StartError> {
     if locked_bytes < MIN_LOCKED_BYTES {
         return Err(StartError::LockedMemory(locked_bytes));
     }
-    // Registering for memory barriers takes milliseconds once a process has several threads.
+    super::memory::tune_allocator();
+// Registering for memory barriers takes milliseconds once a process has several threads.
     glommio::early_init();
     Ok(descriptors)
 }

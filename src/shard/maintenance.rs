@@ -8,8 +8,10 @@ use super::Shard;
 use super::merge_policy::{Size, choose};
 use super::part::Part;
 use crate::index::LiveSegment;
-use crate::runtime::{Priority, pace, release_free_memory, release_thread_memory, sleep, spawn};
-use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident};
+use crate::runtime::{
+    Priority, available_memory, pace, release_free_memory, release_thread_memory, sleep, spawn,
+};
+use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, mapped_bytes, read_in};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A part is at rest once nothing has been written for this long.
@@ -124,6 +126,17 @@ impl Part {
         let mut mapped: Vec<_> =
             self.view().slice.segments().iter().map(|live| live.segment.clone()).collect();
         mapped.retain(|segment| segment.bytes().len() >= MIN_MAPPED_BYTES);
+        // Searches bring back only the pages that they read, so a part that lost some to a passing
+        // shortage would stay cold for good.
+        if self.is_wanted_warm.take() {
+            let segments = mapped.clone();
+            let warm = move || {
+                if mapped_bytes() * 2 <= available_memory() {
+                    segments.iter().for_each(|segment| read_in(segment))
+                }
+            };
+            self.options.file_pool.run(warm).await;
+        }
         let is_cold = !mapped.is_empty()
             && self
                 .options

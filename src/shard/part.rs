@@ -104,6 +104,8 @@ pub struct Part {
     pub(super) is_checkpointing: Cell<bool>,
     /// After a failure, no merge or checkpoint starts before this.
     pub(super) retry_at: Cell<Instant>,
+    /// Whether it has been searched while cold, since residency was last checked.
+    pub(super) is_wanted_warm: Cell<bool>,
 
     /// The tasks that write, merge or checkpoint. `changed` is notified when one ends.
     tasks: Cell<usize>,
@@ -146,6 +148,7 @@ impl Part {
             unsaved: Cell::new(None),
             is_checkpointing: Cell::new(false),
             retry_at: Cell::new(Instant::now()),
+            is_wanted_warm: Cell::new(false),
             tasks: Cell::new(0),
             changed: Notify::default(),
             closed: RefCell::new(None),

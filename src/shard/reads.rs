@@ -32,6 +32,7 @@ impl Part {
         scoring: Scoring,
         deadline: Instant,
     ) -> Partial {
+        self.is_wanted_warm.set(view.is_cold);
         let (level, is_heavy) = (self.options.index.simd, view.is_cold || plan.is_heavy());
         let search = async move || {
             let mut search = SliceSearch::new(&view.slice, &plan, &scoring, level);

@@ -23,5 +23,7 @@ pub use directory::DataDirectory;
 pub use error::StoreError;
 pub use named::{Drawer, Record};
 pub use records::{Change, Checkpoint, CollectionId, Commit, Progress, SavedSegment, StoredDocument};
-pub use segment_file::{MIN_MAPPED_BYTES, SegmentFile, SegmentFileWriter, SegmentFolder, is_resident};
+pub use segment_file::{
+    MIN_MAPPED_BYTES, SegmentFile, SegmentFileWriter, SegmentFolder, is_resident, mapped_bytes, read_in,
+};
 pub use shard_store::ShardStore;

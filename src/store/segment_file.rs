@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
@@ -160,9 +161,17 @@ fn read_or_map(path: &Path) -> Result<Bytes, StoreError> {
         // SAFETY: a segment file is never changed once written, and the directory's lock keeps
         // other servers away from it.
         let map = unsafe { MmapOptions::new().populate().map(&file) }?;
+        MAPPED_BYTES.fetch_add(map.len() as u64, Ordering::Relaxed);
         Ok(Bytes::from_owner(Mapping(Some(map))))
     };
     load().while_trying("read", path)
+}
+
+static MAPPED_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// The size of all the segments that this process has mapped.
+pub fn mapped_bytes() -> u64 {
+    MAPPED_BYTES.load(Ordering::Relaxed)
 }
 
 struct Mapping(Option<Mmap>);
@@ -177,9 +186,17 @@ impl Drop for Mapping {
     /// The last user is often a reactor, and unmapping a removed file frees all its pages, which
     /// takes milliseconds. If no thread can be had, it is done here after all.
     fn drop(&mut self) {
+        MAPPED_BYTES.fetch_sub(self.as_ref().len() as u64, Ordering::Relaxed);
         let map = self.0.take();
         std::thread::Builder::new().name("shrike-unmap".into()).spawn(move || drop(map)).ok();
     }
+}
+
+/// Brings all of a segment's pages into memory.
+pub fn read_in(segment: &Segment) {
+    std::hint::black_box(
+        segment.bytes().iter().step_by(rustix::param::page_size()).fold(0, |seen, byte| seen | byte),
+    );
 }
 
 /// Whether a sample of the segment's pages is in memory. `round` varies the sample.

@@ -33,7 +33,8 @@ impl<'a> FacetCounter<'a> {
         self.counts.resize(ordinals, 0);
         let counts = self.counts.as_mut_slice();
         self.few.drain(..).for_each(|ordinal| counts[ordinal as usize] += 1);
-        match matches.bits().filter(|_| !self.column.is_multi()) {
+        // Bits are read row by row, which pays from about a match in each.
+        match matches.bits().filter(|words| count >= words.len() && !self.column.is_multi()) {
             Some(words) => self.column.count_bits(matches.level(), matches.span(), words, counts),
             None => for_each_counted(self.column, matches.list(), |_, ordinal| counts[ordinal as usize] += 1),
         }
