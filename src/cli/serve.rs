@@ -94,8 +94,8 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         .with_ansi(std::io::stderr().is_terminal())
         .with_writer(std::io::stderr)
         .init();
-    let tls = certificate.map(CertificateFiles::load_and_watch).transpose()?;
     let descriptors = prepare_process()?;
+    let tls = certificate.map(CertificateFiles::load_and_watch).transpose()?;
     let directory = DataDirectory::open(&data_dir)?;
     let (address, listeners) = bind_listeners(listen, node.cores)?;
     let seeds = open_node(&directory, node)?;

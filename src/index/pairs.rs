@@ -139,11 +139,11 @@ impl PairWriter {
     ) -> Result<(), Paused> {
         let mut positions = Vec::new();
         while let Some(list) = self.lists.get_mut(self.headers.len()) {
-            budget.spend(40)?;
-            let (at, doc) = self.reading.get_or_insert_with(|| {
-                postings.begin_term(output, list.count as usize);
-                (0, 0)
-            });
+            if self.reading.is_none() {
+budget.spend(40)?;
+postings.begin_term(output, list.count as usize);
+}
+let (at, doc) = self.reading.get_or_insert_default();
             let next = |at: &mut usize| {
                 let (number, length) = u32::decode_var(&list.bytes[*at..]).expect("`push` wrote it whole");
                 *at += length;

@@ -57,7 +57,7 @@ pub fn prepare_process() -> Result<u64, StartError> {
         return Err(StartError::LockedMemory(locked_bytes));
     }
     super::memory::tune_allocator();
-// Registering for memory barriers takes milliseconds once a process has several threads.
+    // Registering for memory barriers takes milliseconds once a process has several threads.
     glommio::early_init();
     Ok(descriptors)
 }

@@ -30,9 +30,9 @@ fn cgroup_limits(root: &Path, groups: &str) -> impl Iterator<Item = u64> {
 
 /// Lets the allocator give back pieces smaller than a huge page. Otherwise one live block keeps 2 MiB.
 pub(super) fn tune_allocator() {
-const PIECE_KIB: libc::c_long = 64;
-// SAFETY: it stores a number, and is called before any other thread starts.
-unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_arena_purge_min_size, PIECE_KIB) }
+    const PIECE_KIB: libc::c_long = 64;
+    // SAFETY: it stores a number, and is called before any other thread starts.
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_arena_purge_min_size, PIECE_KIB) }
 }
 
 /// Hands this thread's emptied pages to the allocator's shared store. Quick enough for a reactor.
