@@ -210,3 +210,17 @@ fn rules_are_checked_changed_and_may_watch_an_alias() {
     flush(&server);
     assert_eq!(counted(&server, "popular"), "boots=1");
 }
+
+#[test]
+fn a_count_that_cannot_be_written_is_counted_as_dropped() {
+    let server = shop();
+    server.patch("/collections/c/documents/a", json!({"clicks": i32::MAX})).json(200);
+    add_rule(&server, "clicked", "counter", "click", json!({"counter_field": "clicks"}));
+    for _ in 0..2 {
+        let event = json!({"name": "clicked", "data": {"doc_ids": ["a", "b", "gone"]}});
+        server.post("/analytics/events", event).json(200);
+    }
+    flush(&server);
+    assert_eq!(server.get("/collections/c/documents/b").json(200)["clicks"], 2);
+    assert_eq!(server.get("/analytics/status").json(200)["dropped_events"], 2);
+}

@@ -238,9 +238,9 @@ impl Router {
                 .then(|| (std::mem::take(&mut ledger.unwritten), ledger.take_unsaved(&registry)));
             (ledger, answer, due)
         };
-        let (ledger, answer, due) = self.node.shard_options.write_pool.run(settle).await;
+        let (mut ledger, answer, due) = self.node.shard_options.write_pool.run(settle).await;
         let (unwritten, records) = due.unwrap_or_default();
-        self.write_counts(unwritten, &mut runners_up).await;
+        self.write_counts(unwritten, &mut runners_up, &mut ledger.dropped).await;
         keeper.books.replace(Some((ledger, runners_up)));
         if !records.is_empty() {
             self.store(owner, move |store| store.save_records(Drawer::Analytics, records)).await?;

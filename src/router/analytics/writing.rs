@@ -47,8 +47,13 @@ fn keep_greatest(counts: &mut Counts, most: usize) -> Vec<(Query, u64)> {
 }
 
 impl Router {
-    /// Counts that cannot be written are logged and lost.
-    pub(super) async fn write_counts(&self, unwritten: Unwritten, runners_up: &mut RunnersUp) {
+    /// Counts that cannot be written are logged, and added to `lost`.
+    pub(super) async fn write_counts(
+        &self,
+        unwritten: Unwritten,
+        runners_up: &mut RunnersUp,
+        lost: &mut u64,
+    ) {
         let rules = self.registry().analytics_rules.clone();
         runners_up.retain(|name, _| rules.contains_key(name.as_str()));
         let warn = |rule: &str, written: Result<(), RouterError>| {
@@ -57,11 +62,14 @@ impl Router {
         };
         for (name, counts) in unwritten.queries {
             let Some(rule) = rules.get(name.as_str()) else { continue };
-            warn(&rule.name, self.write_queries(rule, counts, runners_up.entry(name).or_default()).await);
+            warn(
+                &rule.name,
+                self.write_queries(rule, counts, runners_up.entry(name).or_default(), lost).await,
+            );
         }
         for (name, counts) in unwritten.documents {
             let Some(rule) = rules.get(name.as_str()) else { continue };
-            warn(&name, self.write_counters(rule, counts).await);
+            warn(&name, self.write_counters(rule, counts, lost).await);
         }
     }
 
@@ -69,12 +77,16 @@ impl Router {
         &self,
         rule: &AnalyticsRule,
         counts: HashMap<Box<str>, u64>,
+        lost: &mut u64,
     ) -> Result<(), RouterError> {
+        let destination =
+            self.collection(rule.destination()).inspect_err(|_| *lost += counts.values().sum::<u64>())?;
         let field = rule.params.counter_field.as_deref().unwrap_or_default();
         let weight = i64::from(rule.params.weight.unwrap_or(1));
-        let line = |(id, count): (_, u64)| json!({"id": id, "$operations": {"increment": {field: weight * count as i64}}});
-        self.write_lines(&*self.collection(rule.destination())?, Action::Update, counts.into_iter().map(line))
-            .await
+        let line = |(id, count): (_, u64)| {
+            (json!({"id": id, "$operations": {"increment": {field: weight * count as i64}}}), count)
+        };
+        self.write_lines(&destination, Action::Update, counts.into_iter().map(line), lost).await
     }
 
     async fn write_queries(
@@ -82,10 +94,12 @@ impl Router {
         rule: &AnalyticsRule,
         mut counts: Counts,
         runners_up: &mut Counts,
+        lost: &mut u64,
     ) -> Result<(), RouterError> {
-        let destination = self.collection(rule.destination())?;
+        let total: u64 = counts.values().sum();
+        let destination = self.collection(rule.destination()).inspect_err(|_| *lost += total)?;
         if rule.params.expand_query == Some(true) {
-            counts = self.completed(rule, counts).await?;
+            counts = self.completed(rule, counts).await.inspect_err(|_| *lost += total)?;
         }
         let (mut waiting, limit) = (std::mem::take(runners_up), rule.limit());
         let choose = move |_: &mut _| {
@@ -98,9 +112,9 @@ impl Router {
         let line = |(query, count): (Query, u64)| {
             let mut line = json!(query);
             (line["id"], line["$operations"]) = (query.id().into(), json!({"increment": {"count": count}}));
-            line
+            (line, count)
         };
-        self.write_lines(&destination, Action::Emplace, counts.into_iter().map(line)).await?;
+        self.write_lines(&destination, Action::Emplace, counts.into_iter().map(line), lost).await?;
         self.trim(&*self.collection(rule.destination())?, limit, runners_up).await
     }
 
@@ -135,22 +149,30 @@ impl Router {
         Ok(batch.submit().await.wait().await.try_for_each(|outcome| outcome.map(drop))?)
     }
 
+    /// Each line comes with the number of events that it stands for.
     async fn write_lines(
         &self,
         collection: &Collection,
         action: Action,
-        mut lines: impl ExactSizeIterator<Item = Value>,
+        mut lines: impl ExactSizeIterator<Item = (Value, u64)>,
+        lost: &mut u64,
     ) -> Result<(), RouterError> {
         let mut failure = None;
         while lines.len() > 0 {
-            let mut batch = self.batch(collection, None);
-            for line in lines.by_ref().take(LINES_PER_BATCH) {
+            let (mut batch, mut counts) = (self.batch(collection, None), Vec::new());
+            for (line, count) in lines.by_ref().take(LINES_PER_BATCH) {
+                counts.push(count);
                 batch.add(action, line.to_string().into(), None).await;
                 pace().await;
             }
-            // An event may name a document that has been deleted since.
-            let mut errors = batch.submit().await.wait().await.filter_map(Result::err);
-            failure = failure.or(errors.find(|error| !matches!(**error, WriteError::NotFound(_))));
+            for (outcome, count) in batch.submit().await.wait().await.zip(counts) {
+                // An event may name a document that has been deleted since.
+                if let Some(error) = outcome.err().filter(|error| !matches!(**error, WriteError::NotFound(_)))
+                {
+                    *lost += count;
+                    failure.get_or_insert(error);
+                }
+            }
         }
         failure.map_or(Ok(()), |error| Err(error.into()))
     }
