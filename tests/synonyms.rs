@@ -269,3 +269,52 @@ fn stopwords_are_taken_out_of_the_query() {
         );
     });
 }
+
+#[test]
+fn a_loose_match_finds_the_entry_that_was_meant() {
+    let server = Server::with_texts(json!({}), &["sofa", "couch", "day bed", "phone", "pixel"]);
+    add(&server, "1", json!({"synonyms": ["sofa", "couch", "day bed"]}));
+    add(&server, "2", json!({"root": "phone", "synonyms": ["pixel"]}));
+    expect_found(
+        &server,
+        &[
+            ("cuoch; synonym_num_typos=1", "a b c"),
+            ("couch; synonym_num_typos=1", "a b c"),
+            ("cou; synonym_prefix=true", "a b c"),
+            ("phome; synonym_num_typos=1", "d e"),
+        ],
+    );
+    assert_eq!(server.matching(&ask("q=cuoch; synonym_num_typos=1")), "a b c");
+}
+
+#[test]
+fn an_exclusion_has_no_synonyms_in_either_syntax() {
+    let server = Server::with_texts(json!({}), &["nyc pizza", "gotham pizza"]);
+    add(&server, "1", json!({"synonyms": ["nyc", "gotham"]}));
+    assert_eq!(server.matching(&ask("q=pizza -nyc")), "b");
+    for q in ["pizza -nyc", "pizza NOT nyc", "pizza -(nyc OR rome)", "pizza -t:nyc"] {
+        assert_eq!(server.matching(&[("q", q), ("syntax", "advanced")]), "b", "{q}");
+    }
+}
+
+#[test]
+fn an_entry_is_looked_for_only_in_the_fields_that_it_applies_to() {
+    let fields = json!([
+        {"name": "t", "type": "string", "optional": true},
+        {"name": "code", "type": "string", "symbols_to_index": ["+"], "optional": true},
+        {"name": "de", "type": "string", "locale": "de", "optional": true},
+    ]);
+    let documents = [
+        json!({"id": "a", "t": "c book toxin"}),
+        json!({"id": "b", "t": "cpp book"}),
+        json!({"id": "c", "code": "c++", "de": "Toxin"}),
+    ];
+    let server = Server::holding(fields, &documents);
+    add(&server, "1", json!({"synonyms": ["C++", "cpp"], "symbols_to_index": ["+"]}));
+    add(&server, "2", json!({"synonyms": ["Gift", "Toxin"], "locale": "de"}));
+    let cases = [("cpp; query_by=t", "b"), ("cpp; query_by=t,code", "b c"), ("gift; query_by=t,de", "c")];
+    expect_found(&server, &cases);
+    for (query, ids) in cases {
+        assert_eq!(server.matching(&ask(&format!("syntax=advanced; q={query}"))), ids, "{query}");
+    }
+}

@@ -65,14 +65,14 @@ impl Synonym {
         let entries = self.synonyms.iter().enumerate().map(|(at, entry)| (entry.as_str(), Some(at)));
         let all =
             self.root().map(|root| (root, None)).into_iter().chain(entries.filter(|_| self.root().is_none()));
-        all.filter(|(text, _)| {
-            self.locale.as_deref().is_none_or(|locale| locale.is_empty() || rules.is_for(locale))
-                && self
-                    .symbols_to_index
-                    .iter()
-                    .flatten()
-                    .all(|&symbol| rules.indexes(symbol) || !text.contains(symbol))
-        })
+        all.filter(|(text, _)| self.applies(text, rules))
+    }
+
+    /// Whether one of its entries means anything in a field with these rules.
+    pub(in crate::query) fn applies(&self, entry: &str, rules: &WordRules) -> bool {
+        let mut symbols = self.symbols_to_index.iter().flatten();
+        self.locale.as_deref().is_none_or(|locale| locale.is_empty() || rules.is_for(locale))
+            && symbols.all(|&symbol| rules.indexes(symbol) || !entry.contains(symbol))
     }
 }
 
@@ -125,7 +125,7 @@ impl SynonymTable {
             Some(near) => near.cost(other, typos).is_some(),
             None => is_prefix && other.starts_with(key),
         };
-        let mut found: Vec<_> = self.0.iter().filter(|(other, _)| fits(other)).collect();
+        let mut found: Vec<_> = self.0.iter().filter(|(other, _)| ***other != *key && fits(other)).collect();
         found.sort_unstable_by_key(|(other, _)| (other.len(), *other));
         found.into_iter().flat_map(|(_, triggers)| triggers).collect()
     }
@@ -139,7 +139,7 @@ impl<'a> Lexicon<'a> {
         typed: &[Option<&str>],
         rules: &WordRules,
         tokenizer: &mut Tokenizer,
-        mut visit: impl FnMut(Range<usize>, &'a str),
+        mut visit: impl FnMut(Range<usize>, &'a Synonym, &'a str),
     ) {
         let tables: SmallVec<[_; 2]> = self.synonyms.iter().map(|set| set.table(rules, tokenizer)).collect();
         let cut: SmallVec<[_; 4]> =
@@ -153,21 +153,28 @@ impl<'a> Lexicon<'a> {
                 key.clear();
                 for (end, words) in (start + 1..).zip(cut[start..].iter().map_while(Option::as_ref)) {
                     words[form].iter().for_each(|word| extend_key(&mut key, &word.text));
-                    let mut offer = |(synonym, own): &'a Trigger| {
-                        let others = synonym.synonyms.iter().enumerate().filter(|(at, _)| Some(*at) != *own);
-                        others.for_each(|(_, text)| visit(start..end, text));
-                    };
                     let mut may_go_on = false;
                     for triggers in tables.iter().filter_map(|table| table.0.get(key.as_str())) {
-                        triggers.iter().for_each(&mut offer);
+                        for (synonym, own) in triggers {
+                            let others =
+                                synonym.synonyms.iter().enumerate().filter(|(at, _)| Some(*at) != *own);
+                            others.for_each(|(_, text)| visit(start..end, synonym, text));
+                        }
                         may_go_on = true;
                     }
                     let is_prefix = synonym_prefix && end == cut.len();
                     if (is_prefix || synonym_num_typos > 0) && end - start <= MAX_LOOSE_WORDS {
-                        tables
-                            .iter()
-                            .flat_map(|table| table.near(&key, is_prefix, synonym_num_typos))
-                            .for_each(offer);
+                        let near =
+                            tables.iter().flat_map(|table| table.near(&key, is_prefix, synonym_num_typos));
+                        for (synonym, _) in near {
+                            // The entry that was meant is not what was typed, so it is offered too.
+                            let entries = synonym.synonyms.iter().map(String::as_str);
+                            synonym
+                                .root()
+                                .into_iter()
+                                .chain(entries)
+                                .for_each(|text| visit(start..end, synonym, text));
+                        }
                         may_go_on = true;
                     }
                     if !may_go_on {

@@ -357,7 +357,7 @@ impl<'a> Planner<'a, '_> {
                 Some(pattern) => Some(self.variants(text, pattern, scope)),
                 None if scope.field.is_none()
                     && !clause.is_required
-                    && !clause.is_negated
+                    && scope.boost.is_some()
                     && self.reader.drops_as_stopword(text) =>
                 {
                     None
@@ -388,6 +388,17 @@ impl<'a> Planner<'a, '_> {
         scope: Scope<'a>,
     ) -> Result<Option<Condition>, QueryError> {
         let fields = self.fields(scope);
+        self.words_in(fields, text, style, slop, scope)
+    }
+
+    fn words_in(
+        &mut self,
+        fields: impl IntoIterator<Item = usize>,
+        text: &str,
+        style: Style,
+        slop: u32,
+        scope: Scope<'a>,
+    ) -> Result<Option<Condition>, QueryError> {
         let cuts = self.reader.cut(text, style, fields, Some(self.reader.query.words.len()))?;
         self.wanted.extend(cuts.iter().filter(|_| scope.boost.is_some()).cloned());
         let (query, plan) = (&mut self.reader.query, &mut *self.plan);
@@ -409,9 +420,13 @@ impl<'a> Planner<'a, '_> {
 
     fn word_or_synonyms(&mut self, text: &str, scope: Scope<'a>) -> Result<Option<Condition>, QueryError> {
         let Some(own) = self.words(text, Style::Exact, 0, scope)? else { return Ok(None) };
+        let is_excluded = scope.boost.is_none();
+        if is_excluded {
+            return Ok(Some(own));
+        }
         let (fields, mut parts) = (self.fields(scope), vec![own]);
-        for (_, synonym) in self.reader.synonyms_of(&[Some(text)], fields) {
-            parts.extend(self.words(synonym, Style::Exact, 0, scope)?);
+        for offer in self.reader.synonyms_of(&[Some(text)], fields) {
+            parts.extend(self.words_in(offer.fields, offer.text, Style::Exact, 0, scope)?);
         }
         Ok(Some(Condition::or(parts)))
     }

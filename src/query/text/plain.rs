@@ -188,7 +188,7 @@ impl<'a> Reader<'a> {
         &mut self,
         text: &str,
         style: Style,
-        fields: Range<usize>,
+        fields: impl IntoIterator<Item = usize>,
         item: Option<usize>,
     ) -> Result<SmallVec<[Range<usize>; 2]>, QueryError> {
         let mut cuts: SmallVec<[(Range<usize>, Sources); 2]> = SmallVec::new();

@@ -25,23 +25,31 @@ pub struct Replacement {
     pub words: Range<usize>,
 }
 
+/// A text that may stand in for a run of what was typed.
+#[derive(PartialEq)]
+pub(super) struct Offer<'a> {
+    run: Range<usize>,
+    pub text: &'a str,
+    /// The places of the fields that it is looked for in.
+    pub fields: SmallVec<[usize; 2]>,
+}
+
 impl<'a> Reader<'a> {
     /// Each run of `typed` that has synonyms by the rules of some of `fields`, with each of those.
-    pub(super) fn synonyms_of(
-        &mut self,
-        typed: &[Option<&str>],
-        fields: Range<usize>,
-    ) -> Vec<(Range<usize>, &'a str)> {
-        let (lexicon, fields, mut found) = (self.options.lexicon, &self.fields[fields], Vec::new());
+    pub(super) fn synonyms_of(&mut self, typed: &[Option<&str>], places: Range<usize>) -> Vec<Offer<'a>> {
+        let (lexicon, fields, mut found) = (self.options.lexicon, &self.fields[places.clone()], Vec::new());
         for (at, rules) in fields.iter().map(|searched| &searched.field.word_rules).enumerate() {
             if !lexicon.synonyms.is_empty()
                 && fields[..at].iter().all(|other| other.field.word_rules != *rules)
             {
-                lexicon.find_synonyms(typed, rules, self.tokenizer, |run, text| {
-                    let synonym = (run, text);
+                lexicon.find_synonyms(typed, rules, self.tokenizer, |run, synonym, text| {
+                    let applies = |at: &usize| synonym.applies(text, &self.fields[*at].field.word_rules);
+                    let offer = Offer { run, text, fields: places.clone().filter(applies).collect() };
+                    if offer.fields.is_empty() {
+                        return;
+                    }
                     self.query.lacks_synonyms |= found.len() == MAX_SYNONYMS;
-                    found
-                        .extend((found.len() < MAX_SYNONYMS && !found.contains(&synonym)).then_some(synonym));
+                    found.extend((found.len() < MAX_SYNONYMS && !found.contains(&offer)).then_some(offer));
                 });
             }
         }
@@ -52,12 +60,12 @@ impl<'a> Reader<'a> {
     pub(super) fn add_synonyms(&mut self, typed: &[Option<&str>], items_before: &[usize]) {
         let may_merge =
             self.options.ranking() == Ranking::Tiered && !self.options.lexicon.options.demote_synonym_match;
-        for (run, text) in self.synonyms_of(typed, 0..self.fields.len()) {
+        for Offer { run, text, fields } in self.synonyms_of(typed, 0..self.fields.len()) {
             let items = items_before[run.start]..items_before[run.end];
             if items.is_empty() {
                 continue;
             }
-            let cuts = self.cut(text, Style::Exact, 0..self.fields.len(), None).unwrap_or_default();
+            let cuts = self.cut(text, Style::Exact, fields, None).unwrap_or_default();
             let TextQuery { words, items: all, replacements, .. } = &mut self.query;
             for cut in cuts {
                 let is_lone = |cut: &Range<usize>| cut.len() == 1 && words[cut.start].phrase.is_none();
