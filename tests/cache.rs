@@ -63,3 +63,17 @@ fn keys_share_no_replies_and_only_a_key_sets_their_life() {
     wait_until("a reply to expire", || search(&server, &keys[1]) != kept[1]);
     assert_eq!(search(&server, &keys[0]), kept[0]);
 }
+
+#[test]
+fn a_reply_is_not_kept_past_the_start_or_the_end_of_a_rule() {
+    let server = forty();
+    let start = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 2;
+    let rule = json!({
+        "rule": {"query": "sofa", "match": "exact"}, "includes": [{"id": "7", "position": 1}],
+        "effective_from_ts": start, "effective_to_ts": start + 1,
+    });
+    server.put("/collections/c/overrides/sale", rule).json(200);
+    let first = || server.ranked(&ask("q=sofa; per_page=1; use_cache=true"));
+    wait_until("the rule to begin", || first() == "7");
+    wait_until("the rule to end", || first() != "7");
+}

@@ -177,7 +177,43 @@ fn rules_rewrite_a_search() {
         (json!({"rule": rule, "replace_query": "b", "remove_matched_tokens": true}), "only one"),
         (json!({"rule": rule, "includes": [{"id": "a", "position": 0}]}), "from 1"),
         (json!({"rule": rule, "filter_by": "(price:>3"}), "filter_by"),
+        (json!({"rule": rule, "sort_by": "((("}), "sort_by"),
+        (json!({"rule": rule, "sort_by": "price"}), "field:asc"),
+        (json!({"rule": rule, "sort_by": "abs(price:asc"}), "brackets"),
+        (json!({"rule": rule, "sort_by": "_eval(price):asc"}), "field:value"),
+        (json!({"rule": rule, "sort_by": "a:asc,b:asc,$d(c:asc,d:asc)"}), "limit of 3"),
     ] {
         server.put("/curation_sets/shop/items/z", item).refused(400, cause);
+    }
+}
+
+#[test]
+fn a_rule_meets_only_the_words_that_a_query_asks_for() {
+    let server = phones();
+    let contains = |query: &str| json!({"query": query, "match": "contains"});
+    curate(&server, "1", json!({"rule": contains("cheap"), "filter_by": "price:<3"}));
+    curate(&server, "2", json!({"rule": contains("top pick"), "filter_by": "price:>3"}));
+    curate(&server, "3", json!({"rule": contains("and"), "filter_by": "price:7"}));
+    curate(&server, "4", json!({"rule": {"query": "*", "match": "exact"}, "filter_by": "price:6"}));
+    for (syntax, q, ids) in [
+        ("plain", "phone -\"very cheap\"", "a b c d e"),
+        ("plain", "\"cheap phone\"", "a b"),
+        ("plain", "top -case pick phone", "d"),
+        ("advanced", "cheap", "a b"),
+        ("advanced", "cheap AND phone", "a b"),
+        ("advanced", "phone OR cheap^2", "a b"),
+        ("advanced", "+(cheap) phone", "a b"),
+        ("advanced", "\"cheap\" AND phone", "a b"),
+        ("advanced", "top AND pick AND phone", "d e"),
+        ("advanced", "phone NOT cheap", "a b c d e"),
+        ("advanced", "phone -(very cheap)", "a b c d e"),
+        ("advanced", "phone AND case", "e"),
+        ("advanced", "t:case", "e"),
+        ("advanced", "*", "f"),
+    ] {
+        for ranking in ["tiered", "bm25"].into_iter().filter(|&ranking| ranking == "bm25" || !q.contains('^'))
+        {
+            assert_eq!(server.matching(&[("q", q), ("syntax", syntax), ("ranking", ranking)]), ids, "{q}");
+        }
     }
 }

@@ -237,3 +237,62 @@ fn rate_limits_are_exact_across_cores() {
     server.using("four").post("/multi_search", three.clone()).json(200);
     server.using("four").post("/multi_search", three).refused(429, "4 requests");
 }
+
+/// `c`, and `other`, which refers to it.
+fn two_collections() -> Server {
+    let server = Server::with_texts(json!({}), &["one", "two"]);
+    server.create(json!({"name": "other", "fields": [
+        {"name": "to", "type": "string", "reference": "c.id"}, {"name": "n", "type": "int32"},
+    ]}));
+    server.import("other", "create", &[json!({"to": "a", "n": 1})]);
+    server
+}
+
+#[test]
+fn a_rule_joins_only_what_its_writer_covers() {
+    let server = two_collections();
+    let limited = server.using(&server.make_key(&["*"], &["c"]));
+    limited.put("/curation_sets/s", json!({"items": []})).json(200);
+    for (action, text) in [
+        ("filter_by", "$other(n:1)"),
+        ("filter_by", "t:one || !$c($ other (n:1))"),
+        ("sort_by", "$other(n:desc)"),
+        ("sort_by", "_eval($other(n:1)):desc"),
+        ("sort_by", "_seq_id:asc, $c(_eval([(t:one):2, ($other(n:1)):1]):desc)"),
+    ] {
+        let item = json!({"id": "r", "rule": {"query": "r", "match": "exact"}, action: text});
+        limited.put("/collections/c/overrides/r", item.clone()).refused(401, "`other`");
+        limited.put("/curation_sets/s/items/r", item.clone()).refused(401, "`other`");
+        limited.put("/curation_sets/s", json!({"items": [item]})).refused(401, "`other`");
+    }
+    let joining = json!({"rule": {"query": "r", "match": "exact"}, "filter_by": "$other(n:1)"});
+    server.put("/collections/c/overrides/r", joining).json(200);
+    assert_eq!(limited.ranked(&[("q", "r")]), "a", "the owner's rule acts for any key");
+
+    let smuggled = "x||$other(n:1)||t:=y";
+    limited.post("/collections/c/documents", json!({"id": "z", "t": smuggled})).json(201);
+    let open = json!({"rule": {"query": "{t}", "match": "exact"}, "filter_by": "t:=x{t}"});
+    limited.put("/collections/c/overrides/s", open).json(200);
+    assert_eq!(limited.ranked(&[("q", smuggled)]), "z", "a placeholder's text adds no join");
+}
+
+#[test]
+fn a_collections_own_sets_are_lent_only_by_a_key_that_covers_it() {
+    let server = two_collections();
+    server.put("/collections/other/synonyms/s", json!({"synonyms": ["one", "secret"]})).json(200);
+    server.put("/collections/other/overrides/r", json!({"rule": {"tags": ["*"]}, "metadata": {}})).json(200);
+    let limited = server.using(&server.make_key(&["*"], &["c", "new"]));
+    let borrowing = [("q", "secret"), ("synonym_sets", "other_synonyms_index")];
+    limited.search(&borrowing).refused(401, "`other`");
+    for (member, set) in
+        [("synonym_sets", "other_synonyms_index"), ("curation_sets", "other_curations_index")]
+    {
+        limited
+            .post("/collections", json!({"name": "new", "fields": [], member: [set]}))
+            .refused(401, "`other`");
+        limited.patch("/collections/c", json!({member: [set]})).refused(401, "`other`");
+        server.patch("/collections/c", json!({member: [set]})).json(200);
+        limited.patch("/collections/c", json!({member: [set]})).json(200);
+    }
+    assert_eq!(limited.ranked(&borrowing), "a");
+}

@@ -12,7 +12,7 @@ use crate::access::Grant;
 use crate::http::StatusCode;
 use crate::http::header::{HeaderMap, HeaderName};
 use crate::query::Scope;
-use crate::router::{CollectionRef, Router};
+use crate::router::{CollectionRef, Router, Shelved};
 
 const USER_ID: &str = "x-typesense-user-id";
 
@@ -42,6 +42,11 @@ impl Call<'_> {
     /// Requires the key to cover a collection or an alias that the path does not name as one.
     pub fn permit(&self, collection: &str) -> Result<(), ApiError> {
         Ok(self.grant.permit(self.action, Some(collection))?)
+    }
+
+    /// Requires it to cover the collection whose own set this is, if it is one's.
+    pub fn permit_set<T: Shelved>(&self, set: &str) -> Result<(), ApiError> {
+        T::owner_of(set).map_or(Ok(()), |collection| self.permit(collection))
     }
 
     /// Counts `requests` against each of a key's rate limits.

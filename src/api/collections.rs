@@ -9,7 +9,7 @@ use super::params::json_body;
 use super::reply;
 use crate::http::{RequestBody, Response, StatusCode};
 use crate::query::{Override, Synonym};
-use crate::router::{ChangeProgress, Collection, Router, RouterError, ShardError};
+use crate::router::{ChangeProgress, Collection, Router, RouterError, ShardError, Shelved};
 use crate::schema::{CollectionDefinition, SchemaChange};
 
 /// The body of a clone. All else comes from the source.
@@ -29,6 +29,8 @@ pub(super) async fn create(call: &Call<'_>, body: RequestBody) -> Result<Respons
         None => {
             let definition: CollectionDefinition = json_body(body).await?;
             definition.referred().chain([definition.name.as_str()]).try_for_each(|name| call.permit(name))?;
+            definition.synonym_sets.iter().try_for_each(|set| call.permit_set::<Synonym>(set))?;
+            definition.curation_sets.iter().try_for_each(|set| call.permit_set::<Override>(set))?;
             router.create_collection(definition).await?
         }
         Some(source) => {
@@ -51,8 +53,23 @@ pub(super) async fn alter(call: &Call<'_>, body: RequestBody) -> Result<Response
     let asked: Map<String, Value> = json_body(body).await?;
     let change = SchemaChange::new(&asked)?;
     change.referred().try_for_each(|name| call.permit(name))?;
+    permit_added::<Synonym>(call, &collection, change.synonym_sets.as_deref())?;
+    permit_added::<Override>(call, &collection, change.curation_sets.as_deref())?;
     call.router.alter_collection(&collection, change).await?;
     Ok(reply::json(StatusCode::OK, &asked))
+}
+
+/// Requires the key to cover those of `sets` that the collection does not have yet.
+fn permit_added<T: Shelved>(
+    call: &Call<'_>,
+    collection: &Collection,
+    sets: Option<&[String]>,
+) -> Result<(), ApiError> {
+    let present = call.router.registry().sets_of::<T>(collection.schema.definition());
+    sets.into_iter()
+        .flatten()
+        .filter(|set| !present.contains(set))
+        .try_for_each(|set| call.permit_set::<T>(set))
 }
 
 /// A document is checked and indexed in one pass, so the two counts are equal.

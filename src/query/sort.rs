@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::condition::Condition;
 use super::error::QueryError;
-use super::filter::{geo, parse_filters};
+use super::filter::{geo, joined_by_filter, parse_filters};
 use super::formula::{Formula, greater};
 use super::join::{Link, MAX_JOIN_DEPTH};
 use super::lists::{bracketed, call, directed, finite, list, option};
@@ -18,6 +18,7 @@ use crate::schema::{Field, FieldId, Projection, Scalar, Schema};
 use crate::text::Tokenizer;
 
 const MAX_RULES: usize = 100;
+const KEY_USAGE: &str = "write each key as `field:asc` or `field:desc`";
 const JOIN_USAGE: &str = "write the keys of a join inside its brackets, as `$collection(field:asc)`";
 
 /// How far a field's nearest point is from a place, in whole metres.
@@ -171,6 +172,68 @@ pub(super) fn parse_sort(
     Ok((keys, buckets.filter(|_| is_scored)))
 }
 
+/// Requires an order to be well formed, as far as that can be told without a schema. Returns the
+/// collections that it joins.
+pub(super) fn joined_by_sort(text: &str) -> Result<Vec<&str>, QueryError> {
+    let (mut pending, mut joined, mut count) = (vec![(text, 0)], Vec::new(), 0);
+    while let Some((keys, depth)) = pending.pop() {
+        QueryError::check_limit(depth, MAX_JOIN_DEPTH, "The nesting of joins in `sort_by`")?;
+        for key in keys_of(keys)? {
+            let bad = |problem| QueryError::item("sort_by", key, problem);
+            if let Some((collection, inner)) = key.strip_prefix('$').and_then(call) {
+                list(inner).next().ok_or_else(|| bad(JOIN_USAGE))?;
+                joined.push(collection);
+                pending.push((inner, depth + 1));
+                continue;
+            }
+            let (target, _) =
+                directed(key).filter(|(target, _)| !target.is_empty()).ok_or_else(|| bad(KEY_USAGE))?;
+            if let Some(("_eval", rules)) = call(target) {
+                for (filter, _) in scored_filters(rules)? {
+                    joined.extend(joined_by_filter(filter)?);
+                }
+            } else if !is_balanced(target) {
+                return Err(bad("its brackets do not pair up"));
+            }
+            count += 1;
+            QueryError::check_limit(count, SortKey::MAX, "The number of keys in `sort_by`")?;
+        }
+    }
+    Ok(joined)
+}
+
+fn is_balanced(text: &str) -> bool {
+    let mut unquoted = text.split('`').step_by(2).flat_map(str::chars);
+    let open = unquoted.try_fold(0usize, |open, character| match character {
+        '(' => Some(open + 1),
+        ')' => open.checked_sub(1),
+        _ => Some(open),
+    });
+    open == Some(0)
+}
+
+fn keys_of(text: &str) -> Result<impl Iterator<Item = &str>, QueryError> {
+    if text.trim_end().ends_with(',') {
+        return Err(QueryError::item("sort_by", text, "a key must follow each comma"));
+    }
+    Ok(list(text))
+}
+
+/// The arguments of `_eval`: `filter`, or `[(filter):score, …]`.
+fn scored_filters(text: &str) -> Result<Vec<(&str, i32)>, QueryError> {
+    let filters = match bracketed(text) {
+        Some(rules) => {
+            QueryError::check_limit(list(rules).count(), MAX_RULES, "The number of filters in `_eval`")?;
+            let halves = list(rules).map(|item| item.rsplit_once(':').unwrap_or_default());
+            halves.map(|(filter, score)| Some((filter, score.trim().parse().ok()?))).collect()
+        }
+        None => Some(vec![(text, 1)]),
+    };
+    filters.filter(|filters| filters.iter().all(|(filter, _)| !filter.trim().is_empty())).ok_or_else(|| {
+        QueryError::item("sort_by", text, "write `_eval(filter)` or `_eval([(filter):3, (filter):1])`")
+    })
+}
+
 struct SortParser<'a, 't> {
     names: Names<'a>,
     tokenizer: &'t mut Tokenizer,
@@ -190,10 +253,7 @@ fn sortable<'a>(names: Names<'a>, name: &str) -> Result<Option<&'a Field>, Query
 
 impl SortParser<'_, '_> {
     fn add_all(&mut self, keys: &str) -> Result<(), QueryError> {
-        if keys.trim_end().ends_with(',') {
-            return Err(QueryError::item("sort_by", keys, "a key must follow each comma"));
-        }
-        list(keys).try_for_each(|key| {
+        keys_of(keys)?.try_for_each(|key| {
             self.add(key)?;
             QueryError::check_limit(self.keys.len(), SortKey::MAX, "The number of keys in `sort_by`")
         })
@@ -204,8 +264,7 @@ impl SortParser<'_, '_> {
         if let Some((collection, keys)) = text.strip_prefix('$').and_then(call) {
             return self.add_joined(text, collection, keys);
         }
-        let (target, descending) =
-            directed(text).ok_or_else(|| bad("write each key as `field:asc` or `field:desc`"))?;
+        let (target, descending) = directed(text).ok_or_else(|| bad(KEY_USAGE))?;
         let is_field = |name| self.names.schema.field_named(name).is_some();
         let (name, arguments) = call(target).filter(|_| !is_field(target)).unwrap_or((target, ""));
         let mut missing_first = false;
@@ -268,25 +327,11 @@ impl SortParser<'_, '_> {
         Ok(())
     }
 
-    /// `filter`, or `[(filter):score, …]`.
     fn rules(&mut self, text: &str) -> Result<Vec<(Condition, i32)>, QueryError> {
-        let mut rule = |filter: &str, score: Option<i32>| {
-            let condition = parse_filters(&[filter], self.names, self.tokenizer)?;
-            condition.zip(score).ok_or_else(|| {
-                QueryError::item(
-                    "sort_by",
-                    text,
-                    "write `_eval(filter)` or `_eval([(filter):3, (filter):1])`",
-                )
-            })
+        let rule = |(filter, score)| {
+            Ok((parse_filters(&[filter], self.names, self.tokenizer)?.unwrap_or(Condition::ALL), score))
         };
-        let Some(rules) = bracketed(text) else { return Ok(vec![rule(text, Some(1))?]) };
-        QueryError::check_limit(list(rules).count(), MAX_RULES, "The number of filters in `_eval`")?;
-        let scored = |item: &str| {
-            let (filter, score) = item.rsplit_once(':').unwrap_or_default();
-            rule(filter, score.trim().parse().ok())
-        };
-        list(rules).map(scored).collect()
+        scored_filters(text)?.into_iter().map(rule).collect()
     }
 }
 

@@ -72,6 +72,11 @@ pub trait Shelved: Item {
     fn own_set(collection: &str) -> String {
         [collection, Self::OWN_SUFFIX].concat()
     }
+
+    /// The collection whose own set has this name.
+    fn owner_of(set: &str) -> Option<&str> {
+        set.strip_suffix(Self::OWN_SUFFIX)
+    }
 }
 
 impl Shelved for Synonym {

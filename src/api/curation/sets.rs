@@ -1,5 +1,6 @@
 //! Sets of synonyms and of curations, and their items.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -38,21 +39,20 @@ fn find<T: Shelved>(call: &Call<'_>) -> Result<Arc<ItemSet<T>>, RouterError> {
     T::shelf(&call.router.registry()).get(name).cloned().ok_or_else(|| RouterError::no_set::<T>(name))
 }
 
-/// The collection whose own set has this name.
-fn owner_of<T: Shelved>(name: &str) -> Option<&str> {
-    name.strip_suffix(T::OWN_SUFFIX)
+fn permit<T: Shelved>(call: &Call<'_>) -> Result<(), ApiError> {
+    call.permit_set::<T>(call.arguments[0])
 }
 
-/// A collection's own set is no way round a key's list of collections.
-fn permit<T: Shelved>(call: &Call<'_>) -> Result<(), ApiError> {
-    owner_of::<T>(call.arguments[0]).map_or(Ok(()), |collection| call.permit(collection))
+/// A rule runs whatever the searcher's key covers, so its writer's key must cover all that it reads.
+fn permit_joins(call: &Call<'_>, joined: impl IntoIterator<Item = String>) -> Result<(), ApiError> {
+    joined.into_iter().try_for_each(|collection| call.permit(&collection))
 }
 
 pub(in crate::api) async fn list<T: Shelved>(call: &Call<'_>) -> Response {
     let (sets, scope) = (T::shelf(&call.router.registry()).clone(), call.scope().clone());
     let list = move || {
         let covered =
-            sets.iter().filter(|(name, _)| owner_of::<T>(name).is_none_or(|owner| scope.covers(owner)));
+            sets.iter().filter(|(name, _)| T::owner_of(name).is_none_or(|owner| scope.covers(owner)));
         covered.map(|(name, set)| description(name, set)).collect()
     };
     reply::long_json(call.router, list).await
@@ -105,8 +105,13 @@ pub(in crate::api) async fn put<T: Shelved>(
 ) -> Result<Response, ApiError> {
     permit::<T>(call)?;
     let (name, json) = (call.arguments[0].to_owned(), body.collect(MAX_SET_BYTES).await?);
-    let read = move |_: &mut _| read_set::<T>(&json).map(|set| (description(&name, &set).to_string(), set));
-    let (described, set) = call.router.compute(true, read).await?;
+    let read = move |_: &mut _| {
+        let set = read_set::<T>(&json)?;
+        let joined: BTreeSet<_> = set.items.values().flat_map(|item| item.joined()).collect();
+        Ok::<_, ApiError>((description(&name, &set).to_string(), joined, set))
+    };
+    let (described, joined, set) = call.router.compute(true, read).await?;
+    permit_joins(call, joined)?;
     named::put(call, T::shelf_mut, set).await.map(|()| reply::ok_raw(described))
 }
 
@@ -146,6 +151,7 @@ pub(super) async fn put_into<T: Shelved>(
     body: RequestBody,
 ) -> Result<Response, ApiError> {
     let (id, item) = checked::<T>(call.arguments[1], json_body(body).await?)?;
+    permit_joins(call, item.joined())?;
     let put = move |registry: &mut Registry| {
         let sets = T::shelf_mut(registry);
         if !is_own && !sets.contains_key(name.as_str()) {

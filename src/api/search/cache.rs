@@ -11,7 +11,7 @@ use crate::api::KEY_NAME;
 use crate::api::error::ApiError;
 use crate::api::params::Params;
 use crate::recent::Recent;
-use crate::router::{CollectionRef, Freshness, Router};
+use crate::router::{CollectionRef, Freshness, Router, unix_seconds};
 
 const MAX_BYTES: usize = 32 << 20;
 const ENTRY_BYTES: usize = 200;
@@ -21,6 +21,8 @@ struct Entry {
     answer: Answer,
     freshness: Freshness,
     made: Instant,
+    /// The Unix second at which a curation rule next begins or ends.
+    rules_change_at: Option<u64>,
 }
 
 pub(in crate::api) struct ReplyCache(RefCell<Recent<Vec<u8>, Entry>>);
@@ -49,8 +51,12 @@ impl ReplyCache {
     ) -> Result<Answer, ApiError> {
         // Read before the search, so that a write during it makes the entry stale rather than wrong.
         let (name, freshness) = (name_of(grant, collection, params), router.freshness(collection).await?);
-        let ttl = grant.cache_ttl.unwrap_or(DEFAULT_TTL);
-        let is_fresh = |entry: &&mut Entry| entry.freshness == freshness && entry.made.elapsed() < ttl;
+        let (ttl, now) = (grant.cache_ttl.unwrap_or(DEFAULT_TTL), unix_seconds());
+        let is_fresh = |entry: &&mut Entry| {
+            entry.freshness == freshness
+                && entry.made.elapsed() < ttl
+                && entry.rules_change_at.is_none_or(|second| now < second)
+        };
         if let Some(entry) = self.0.borrow_mut().get(&name).filter(is_fresh) {
             return Ok(entry.answer.clone());
         }
@@ -59,7 +65,9 @@ impl ReplyCache {
             // A copy, since the body's buffer has room to spare.
             let kept = Answer { body: Bytes::copy_from_slice(&answer.body), ..answer };
             let weight = ENTRY_BYTES + name.len() + kept.body.len();
-            self.0.borrow_mut().insert(name, Entry { answer: kept, freshness, made: Instant::now() }, weight);
+            let rules_change_at = collection.next_rule_change(now);
+            let entry = Entry { answer: kept, freshness, made: Instant::now(), rules_change_at };
+            self.0.borrow_mut().insert(name, entry, weight);
         }
         Ok(answer)
     }

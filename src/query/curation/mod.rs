@@ -30,6 +30,11 @@ pub trait Item: Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Fills in its defaults, or says why it cannot be used.
     fn check(&mut self) -> Result<(), String>;
 
+    /// The collections that it joins, once it has been checked.
+    fn joined(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The table of `items`, which come in the order of their ids.
     fn compile<'i>(
         items: impl Iterator<Item = &'i Arc<Self>>,

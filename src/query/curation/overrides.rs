@@ -10,7 +10,10 @@ use serde_json::{Map, Value};
 use super::pins::{Pin, Pins};
 use super::words::{MAX_ENTRY_BYTES, Word, as_written};
 use super::{Item, ItemSet};
-use crate::query::filter::check_syntax;
+use crate::query::error::QueryError;
+use crate::query::filter::joined_by_filter;
+use crate::query::sort::joined_by_sort;
+use crate::query::text::{SpanKind, Syntax};
 use crate::text::{Tokenizer, WordRules};
 
 const MAX_INCLUDES: usize = 1000;
@@ -98,6 +101,17 @@ fn placeholder(piece: &str) -> Option<&str> {
 pub struct OverrideTable {
     rules: Vec<(Arc<Override>, Vec<Part>)>,
     by_word: HashMap<Box<str>, Vec<usize>>,
+    /// The seconds at which some rule begins or ceases to be in effect, in order.
+    changes: Vec<i64>,
+}
+
+impl ItemSet<Override> {
+    /// The first second after `now` at which one of its rules begins or ends, if a search by these
+    /// word rules has tried them.
+    pub fn next_change(&self, rules: &WordRules, now: i64) -> Option<i64> {
+        let changes = &self.tables.get(rules)?.changes;
+        changes.get(changes.partition_point(|&second| second <= now)).copied()
+    }
 }
 
 impl Override {
@@ -118,6 +132,28 @@ impl Override {
             }
         }
         filter
+    }
+
+    /// Requires its filter and its order to be well formed, and returns the collections that they join.
+    fn checked_joins(&self) -> Result<Vec<String>, QueryError> {
+        let mut joined = joined_by_sort(&self.sort_by)?;
+        let sample =
+            self.filter_with(self.placeholders().map(|field| (field, "0")).collect::<Vec<_>>().into_iter());
+        if !sample.trim().is_empty() {
+            joined.extend(joined_by_filter(&sample)?);
+        }
+        Ok(joined.into_iter().map(str::to_owned).collect())
+    }
+
+    /// Whether its filter with these values joins nothing that its writer was not asked for. Backticks
+    /// do not protect a placeholder that stands inside a longer value.
+    fn admits(&self, values: &[(&str, &str)]) -> bool {
+        let is_inert = |(_, text): &(&str, &str)| !text.contains(|c: char| c.is_ascii_punctuation());
+        self.filter_by.trim().is_empty() || values.iter().all(is_inert) || {
+            let (filter, known) = (self.filter_with(values.iter().copied()), self.joined());
+            joined_by_filter(&filter)
+                .is_ok_and(|joined| joined.iter().all(|name| known.iter().any(|own| own == name)))
+        }
     }
 
     fn is_eligible(&self, triggers: &Triggers<'_>) -> bool {
@@ -177,14 +213,14 @@ impl Item for Override {
         if let Some((_, problem)) = problems.into_iter().find(|(is_so, _)| *is_so) {
             return Err(problem.to_owned());
         }
-        if has_filter {
-            let sample = self
-                .filter_with(self.placeholders().map(|field| (field, "0")).collect::<Vec<_>>().into_iter());
-            check_syntax(&sample).map_err(|error| error.to_string())?;
-        }
+        self.checked_joins().map_err(|error| error.to_string())?;
         self.remove_matched_tokens.get_or_insert(has_filter && self.replace_query.is_empty());
         self.stop_processing.get_or_insert(true);
         Ok(())
+    }
+
+    fn joined(&self) -> Vec<String> {
+        self.checked_joins().unwrap_or_default()
     }
 
     fn compile<'i>(
@@ -192,7 +228,7 @@ impl Item for Override {
         rules: &WordRules,
         tokenizer: &mut Tokenizer,
     ) -> OverrideTable {
-        let mut table = OverrideTable { rules: Vec::new(), by_word: HashMap::default() };
+        let mut table = OverrideTable { rules: Vec::new(), by_word: HashMap::default(), changes: Vec::new() };
         for item in items {
             let mut parts = Vec::new();
             for piece in item.rule.query.iter().flat_map(|query| query.split_whitespace()) {
@@ -208,7 +244,10 @@ impl Item for Override {
                 .find_map(|part| if let Part::Word(word) = part { Some(word.clone()) } else { None });
             table.by_word.entry(first.unwrap_or_default()).or_default().push(table.rules.len());
             table.rules.push((item.clone(), parts));
+            let end = item.effective_to_ts.map(|last| last.saturating_add(1));
+            table.changes.extend(item.effective_from_ts.into_iter().chain(end));
         }
+        table.changes.sort_unstable();
         table
     }
 }
@@ -218,6 +257,8 @@ impl Item for Override {
 pub struct Triggers<'a> {
     /// Its `q`.
     pub q: &'a str,
+    /// Whether that is in the advanced syntax.
+    pub is_advanced: bool,
     /// Each of its `filter_by`.
     pub filters: &'a [&'a str],
     /// Its `curation_tags`.
@@ -238,6 +279,7 @@ pub struct Binding<'a> {
 /// A rule that fires if one of its bindings holds values of their fields.
 pub struct RuleMatch<'a> {
     item: &'a Override,
+    syntax: Syntax,
     /// Longest values first. Never empty.
     pub bindings: Vec<Binding<'a>>,
 }
@@ -280,7 +322,9 @@ impl<'a> Binder<'a, '_> {
             [Part::Placeholder(field), rest @ ..] => {
                 for end in (taken.end + 1..=self.words.len().min(taken.end + MAX_BOUND_WORDS)).rev() {
                     let text = &self.q[self.source(taken.end..end)];
-                    if !text.contains('`') {
+                    if !text.contains('`')
+                        && self.words[taken.end..end].iter().all(|word| !word.text.is_empty())
+                    {
                         values.push((field, text));
                         self.bind(rest, taken.start..end, values);
                         values.pop();
@@ -299,12 +343,8 @@ impl<'a> Triggers<'a> {
         rules: &WordRules,
         tokenizer: &mut Tokenizer,
     ) -> Vec<RuleMatch<'a>> {
-        let mut words = as_written(self.q, rules, tokenizer);
-        let is_excluded = |word: &Word| {
-            let before = self.q[..word.source.start].strip_suffix('-');
-            before.is_some_and(|before| before.chars().next_back().is_none_or(char::is_whitespace))
-        };
-        words.retain(|word| !is_excluded(word));
+        let syntax = Syntax { is_advanced: self.is_advanced, minus_excludes: !rules.indexes('-') };
+        let words = self.words(syntax, rules, tokenizer);
         let mut matches = Vec::new();
         for table in sets.iter().map(|set| set.table(rules, tokenizer)) {
             let keys = words.iter().take(MAX_QUERY_WORDS).map(|word| &*word.text).chain([""]);
@@ -314,10 +354,26 @@ impl<'a> Triggers<'a> {
             for (item, parts) in places.into_iter().map(|&at| &table.rules[at]) {
                 let bindings =
                     if item.is_eligible(self) { self.bindings(item, parts, &words) } else { Vec::new() };
-                matches.extend((!bindings.is_empty()).then_some(RuleMatch { item, bindings }));
+                matches.extend((!bindings.is_empty()).then_some(RuleMatch { item, syntax, bindings }));
             }
         }
         matches
+    }
+
+    /// The words that `q` asks for. A clause that is not plain text is an empty one, which nothing fits.
+    fn words(&self, syntax: Syntax, rules: &WordRules, tokenizer: &mut Tokenizer) -> Vec<Word> {
+        let mut words = Vec::new();
+        for span in syntax.spans(self.q) {
+            if span.kind == SpanKind::Other {
+                words.push(Word { text: "".into(), source: span.source });
+                continue;
+            }
+            let start = span.source.start;
+            let placed =
+                |Word { text, source }| Word { text, source: start + source.start..start + source.end };
+            words.extend(as_written(&self.q[span.source], rules, tokenizer).into_iter().map(placed));
+        }
+        words
     }
 
     fn bindings(&self, item: &Override, parts: &'a [Part], words: &[Word]) -> Vec<Binding<'a>> {
@@ -331,6 +387,7 @@ impl<'a> Triggers<'a> {
         for start in 0..if must_end { 1 } else { words.len().min(MAX_QUERY_WORDS) } {
             binder.bind(parts, start..start, &mut Vec::new());
         }
+        binder.found.retain(|binding| item.admits(&binding.values));
         binder.found.sort_by_key(|binding| std::cmp::Reverse(binding.source.len()));
         binder.found
     }
@@ -349,6 +406,7 @@ pub struct Effects<'a> {
     pub metadata: Option<&'a Map<String, Value>>,
     replacement: Option<&'a str>,
     removed: Vec<Range<usize>>,
+    syntax: Syntax,
 }
 
 impl<'a> Effects<'a> {
@@ -375,6 +433,7 @@ impl<'a> Effects<'a> {
         self.replacement = self.replacement.or(given(&item.replace_query));
         self.metadata = self.metadata.or(item.metadata.as_ref());
         self.removed.extend((item.remove_matched_tokens == Some(true)).then(|| binding.source.clone()));
+        self.syntax = rule.syntax;
         item.stop_processing == Some(false)
     }
 
@@ -389,7 +448,6 @@ impl<'a> Effects<'a> {
         if self.removed.is_empty() {
             return q.into();
         }
-        let is_removed = |at| self.removed.iter().any(|source| source.contains(&at));
-        q.char_indices().map(|(at, character)| if is_removed(at) { ' ' } else { character }).collect()
+        self.syntax.without(q, &self.removed).into()
     }
 }

@@ -39,9 +39,11 @@ pub fn parse_filters(
     Ok((!parts.is_empty()).then(|| Condition::and(parts)))
 }
 
-/// Requires a filter to be well formed, whatever collection it may meet.
-pub(super) fn check_syntax(text: &str) -> Result<(), QueryError> {
-    Parser::parse(text).map(drop)
+/// Requires a filter to be well formed, whatever collection it may meet. Returns those that it joins.
+pub(super) fn joined_by_filter(text: &str) -> Result<Vec<&str>, QueryError> {
+    let mut joined = Vec::new();
+    Parser::parse(text)?.add_joined(&mut joined);
+    Ok(joined)
 }
 
 struct Meaning<'t> {

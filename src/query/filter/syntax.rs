@@ -68,6 +68,21 @@ pub(super) enum Expression<'a> {
     Join(&'a str, Box<Expression<'a>>),
 }
 
+impl<'a> Expression<'a> {
+    /// Adds the collection of each of its joins, at any depth.
+    pub fn add_joined(&self, joined: &mut Vec<&'a str>) {
+        match self {
+            Self::And(parts) | Self::Or(parts) => parts.iter().for_each(|part| part.add_joined(joined)),
+            Self::Not(inner) | Self::Element(_, inner) => inner.add_joined(joined),
+            Self::Join(collection, inner) => {
+                joined.push(collection);
+                inner.add_joined(joined);
+            }
+            Self::Test(..) | Self::Exists(_) | Self::Empty(_) => {}
+        }
+    }
+}
+
 /// An expression and the depth of its tree.
 type Parsed<'a> = Result<(Expression<'a>, usize), QueryError>;
 

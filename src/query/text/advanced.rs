@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::fields::{SearchedField, When};
 use super::plain::{Reader, Style};
+use super::spans::{Span, SpanKind};
 use super::{QueryWord, Reading, TextQuery, Tiered, Variants, bm25};
 use crate::query::condition::{Condition, Words};
 use crate::query::error::QueryError;
@@ -190,6 +191,30 @@ impl<'q> Parser<'q> {
         self.rest = self.rest.trim_start();
         if text.is_empty() { Err(self.error("expected a value or `*`")) } else { Ok(text) }
     }
+}
+
+/// What `q` asks for, without its negations. If it cannot be read, none of it is words.
+pub(super) fn spans(q: &str) -> Vec<Span> {
+    fn add(q: &str, clauses: &[Clause<'_>], spans: &mut Vec<Span>) {
+        for clause in clauses.iter().filter(|clause| !clause.is_negated) {
+            match (clause.field, &clause.node) {
+                (None, Node::Group(inner)) => add(q, inner, spans),
+                (None, Node::Word("*", None)) => {}
+                (None, Node::Word(text, None)) if !text.contains(['*', '?']) => {
+                    spans.push(Span::new(q, text, SpanKind::Word))
+                }
+                (None, Node::Phrase(text, _)) => spans.push(Span::new(q, text, SpanKind::Phrase)),
+                _ => spans.push(Span::new(q, &clause.at[..0], SpanKind::Other)),
+            }
+        }
+    }
+    let (mut parser, mut spans) = (Parser { whole: q, rest: q, clauses: 0 }, Vec::new());
+    match parser.group(0) {
+        Ok(clauses) => add(q, &clauses, &mut spans),
+        Err(_) if q.trim().is_empty() => {}
+        Err(_) => spans.push(Span::new(q, q, SpanKind::Other)),
+    }
+    spans
 }
 
 /// What a clause inherits from the groups around it.

@@ -4,6 +4,7 @@ mod advanced;
 mod bm25;
 mod fields;
 mod plain;
+mod spans;
 mod synonyms;
 mod tiered;
 mod widening;
@@ -15,6 +16,7 @@ use smallvec::SmallVec;
 
 use self::fields::{SearchedField, searched_fields};
 use self::plain::Reader;
+pub(super) use self::spans::{SpanKind, Syntax};
 use self::synonyms::Replacement;
 pub use self::tiered::{Reading, TierOptions, Tiered};
 pub use self::widening::Relaxation;

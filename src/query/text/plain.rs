@@ -7,6 +7,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::fields::{SearchedField, SearchedFields};
+use super::spans::{Span, SpanKind};
 use super::{Item, QueryWord, TextQuery, Variants};
 use crate::query::condition::Condition;
 use crate::query::error::QueryError;
@@ -51,6 +52,13 @@ fn split(query: &str, minus_excludes: bool) -> impl Iterator<Item = Typed<'_>> {
         let typed = Typed { text, is_quoted: phrase.is_some(), is_excluded: after_minus.is_some() };
         (!std::mem::replace(&mut rest, after).is_empty()).then_some(typed)
     })
+}
+
+/// What `query` asks for, without its exclusions.
+pub(super) fn spans(query: &str, minus_excludes: bool) -> Vec<Span> {
+    let wanted = split(query, minus_excludes).filter(|typed| !typed.is_excluded);
+    let kind = |typed: &Typed<'_>| if typed.is_quoted { SpanKind::Phrase } else { SpanKind::Word };
+    wanted.map(|typed| Span::new(query, typed.text, kind(&typed))).collect()
 }
 
 /// One word as one field cuts it.

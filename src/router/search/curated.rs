@@ -7,12 +7,12 @@ use smallvec::SmallVec;
 
 use super::results::SearchResults;
 use crate::query::{
-    Binding, Compiled, Condition, Effects, Lexicon, Names, Plan, RuleMatch, Scope, SearchRequest, Synonym,
-    Triggers, parse_filters,
+    Binding, Compiled, Condition, Effects, Lexicon, Names, Plan, QueryError, RuleMatch, Scope, SearchRequest,
+    Synonym, Triggers, parse_filters,
 };
 use crate::router::catalog::{Collection, CollectionRef};
 use crate::router::error::RouterError;
-use crate::router::{Router, unix_seconds};
+use crate::router::{Router, Shelved, unix_seconds};
 use crate::search::SnippetOptions;
 use crate::text::WordRules;
 
@@ -46,6 +46,15 @@ impl Default for CurationRequest<'_> {
 
 fn names(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|name| !name.is_empty())
+}
+
+impl CollectionRef {
+    /// The first Unix second after `now` at which one of the rules that its searches try begins or ends.
+    pub fn next_rule_change(&self, now: u64) -> Option<u64> {
+        let own = self.curation();
+        let changes = own.overrides.iter().filter_map(|set| set.next_change(&own.word_rules[0], now as i64));
+        changes.min().map(|second| second as u64)
+    }
 }
 
 impl Router {
@@ -86,8 +95,14 @@ impl Router {
         let (registry, own) = (self.registry(), collection.curation());
         let mut synonyms: SmallVec<[_; 4]> = own.synonyms.iter().collect();
         for name in names(asked.synonym_sets) {
-            let set = registry.synonym_sets.get(name).ok_or_else(|| RouterError::no_set::<Synonym>(name))?;
-            synonyms.extend(synonyms.iter().all(|known| !Arc::ptr_eq(known, set)).then_some(set));
+            let set = registry.synonym_sets.get(name);
+            if set.is_some_and(|set| synonyms.iter().any(|known| Arc::ptr_eq(known, set))) {
+                continue;
+            }
+            if let Some(owner) = Synonym::owner_of(name).filter(|owner| !request.scope.covers(owner)) {
+                return Err(QueryError::Uncovered(owner.to_owned()).into());
+            }
+            synonyms.push(set.ok_or_else(|| RouterError::no_set::<Synonym>(name))?);
         }
         synonyms.retain(|_| asked.enable_synonyms);
         let mut stopwords: SmallVec<[_; 2]> = own.stopwords.iter().collect();
@@ -141,8 +156,14 @@ impl Router {
         let own = collection.curation();
         let sets: SmallVec<[_; 2]> = own.overrides.iter().collect();
         self.compile(&sets, &own.word_rules[..1]).await;
-        let now = unix_seconds() as i64;
-        let triggers = Triggers { q: request.q, filters: request.filter_by, tags: asked.curation_tags, now };
+        let (now, is_advanced) = (unix_seconds() as i64, request.text.is_advanced);
+        let triggers = Triggers {
+            q: request.q,
+            is_advanced,
+            filters: request.filter_by,
+            tags: asked.curation_tags,
+            now,
+        };
         let matches = triggers.matches(&sets, &own.word_rules[0], &mut self.tokenizer.borrow_mut());
         let mut probes = 0..MAX_PROBES;
         for rule in &matches {
