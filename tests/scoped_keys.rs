@@ -169,10 +169,12 @@ fn a_filter_may_join_and_then_binds_the_joined_collection_too() {
         json!({"text": "own"})
     );
     assert_eq!(search(&holder, "filter_by=$orders(org:=x)")["found"], 0);
-    let narrow = server.using(&scoped_key(
+    let forged = server.using(&scoped_key(
         &server.make_key(&["documents:search"], &["makers"]),
-        r#"{"filter_by": "$orders(org:=aB3)"}"#,
+        r#"{"filter_by": "$orders(text:fore*)"}"#,
     ));
+    forged.get("/collections/makers/documents/search?q=*").refused(401, "`orders`");
+    let narrow = server.scoped(json!({"filter_by": "$orders(org:=aB3)", "collection": "makers"}));
     assert_eq!(search(&narrow, "")["hits"][0]["document"], json!({"id": "m", "label": "shared", "cost": 77}));
     server.delete("/collections/orders/documents?filter_by=text:own").json(200);
     assert_eq!(search(&narrow, "")["out_of"], 0);
@@ -252,4 +254,107 @@ fn a_keys_parameters_win() {
         1
     );
     assert_eq!(holder.post("/multi_search?page=3", searches(2)).json(200)["code"], 422);
+}
+
+#[test]
+fn a_part_of_a_keys_filter_does_not_make_a_shared_document_its_own() {
+    let server = tenants();
+    server
+        .patch("/collections/c", json!({"fields": [{"name": "label", "type": "string", "optional": true}]}))
+        .json(200);
+    for filter in
+        ["org:=aB3 && label:!=x", "org:=aB3 && id:!=x", "org:=aB3 || id:m", "!(org:!=aB3 || label:=x)"]
+    {
+        let tenant = server.scoped(json!({"filter_by": filter}));
+        for parameters in [
+            "include_fields=$makers($letters(*))",
+            "filter_by=$makers($letters(text:foreign))",
+            "sort_by=$makers($letters(text:asc))",
+        ] {
+            tenant.search(&ask(parameters)).refused(400, "cannot tell");
+        }
+        let reply = shown(&tenant, "include_fields=$makers(label,$c(t))");
+        assert!(reply.contains("shared") && !reply.contains("foreign"), "{filter}: {reply}");
+    }
+}
+
+#[test]
+fn a_keys_only_collection_binds_its_joins() {
+    let server = tenants();
+    let holder = server.scoped(json!({"collection": "c"}));
+    for parameters in [
+        "include_fields=$reviews(*)",
+        "filter_by=$reviews(id:*)",
+        "sort_by=$reviews(text:asc)",
+        "facet_by=$reviews(text)",
+    ] {
+        holder.search(&ask(parameters)).refused(401, "`reviews`");
+    }
+}
+
+#[test]
+fn a_keys_own_parameters_unlock_none_of_the_callers() {
+    let server = tenants();
+    let ordered = server.scoped(json!({"exclude_fields": "cost", "sort_by": "_eval(cost:<2000):desc"}));
+    assert_eq!(ordered.ranked(&ask("per_page=1")), "a");
+    for order in ["cost:asc", "abs(cost-1771):asc", "_eval(cost:>5):asc"] {
+        let include = format!("$makers($c(id, sort_by:{order}))");
+        ordered.search(&[("include_fields", &include)]).refused(400, "key hides");
+    }
+    let counting = |facet_by: &str| {
+        shown(&server.scoped(json!({"exclude_fields": "cost", "facet_by": facet_by})), "per_page=0")
+    };
+    assert!(counting("cost").contains("1771") && !counting("*").contains("1771"));
+    let titled = server.scoped(json!({"query_by": "t", "include_fields": "id,t"}));
+    for q in ["note:7*", "red note:(77)", "-note:77"] {
+        titled.search(&[("q", q), ("syntax", "advanced")]).refused(400, "key hides");
+    }
+    assert_eq!(titled.ranked(&ask("q=t:red; syntax=advanced")), "a");
+    for lists in [json!({"exclude_fields": "spec.margin"}), json!({"include_fields": "spec.kind"})] {
+        server
+            .scoped(lists)
+            .search(&ask("facet_by=spec.kind(sort_by:spec.margin:asc)"))
+            .refused(400, "key hides");
+    }
+}
+
+#[test]
+fn a_keys_lists_of_fields_hold_through_joins() {
+    let server = tenants();
+    let document = |lists: Value, parameters: &str| {
+        server.scoped(lists).answer(&format!("filter_by=id:a; {parameters}"))["hits"][0]["document"].clone()
+    };
+    for excluded in ["$makers(cost),$makers(label)", "$c($makers(cost)),$makers(label)"] {
+        assert_eq!(
+            document(json!({"exclude_fields": excluded}), "include_fields=id,$makers(*); exclude_fields=t"),
+            json!({"id": "a", "makers": {"id": "m"}})
+        );
+    }
+    let only_joined = json!({"include_fields": "$makers(label)"});
+    assert_eq!(document(only_joined.clone(), "q=*"), json!({"makers": {"label": "shared"}}));
+    assert_eq!(document(only_joined, "include_fields=t,$reviews(*)"), json!({"reviews": {}}));
+    assert_eq!(
+        document(json!({"include_fields": "id,$makers(strategy:nest)"}), "include_fields=id,$makers(*)"),
+        json!({"id": "a", "makers": {}})
+    );
+    server.patch("/collections/c/documents/a", json!({"og:cost": 77})).json(200);
+    assert_eq!(
+        document(json!({"exclude_fields": "og:cost"}), "include_fields=id,og:cost; exclude_fields=t"),
+        json!({"id": "a"})
+    );
+
+    let unlinked = server.scoped(json!({"exclude_fields": "maker,to"}));
+    for parameters in [
+        "include_fields=$makers(id)",
+        "filter_by=$makers(id:m)",
+        "facet_by=$makers(label)",
+        "include_fields=$reviews(id)",
+    ] {
+        unlinked.search(&ask(parameters)).refused(400, "key hides");
+    }
+    let labelled = json!({"exclude_fields": "maker", "include_fields": "id,$makers(label)"});
+    assert_eq!(
+        document(labelled, "include_fields=id,$makers(*)"),
+        json!({"id": "a", "makers": {"label": "shared"}})
+    );
 }

@@ -84,10 +84,11 @@ impl Grant {
             .map(|name| take(&mut signed, name).unwrap_or_default());
         let collections = NamePatterns::new(&key.definition.collections).or(Err(Denied::Unknown))?;
         let fixed = signed.iter().map(|(name, _)| name.clone()).collect();
+        let collection = signed.iter().find(|(name, _)| name == "collection").map(|(_, only)| only.clone());
         Ok(Self {
             key: Some(key.clone()),
             identity,
-            scope: Scope { collections, filter_by, include_fields, exclude_fields, fixed },
+            scope: Scope { collections, collection, filter_by, include_fields, exclude_fields, fixed },
             cache_ttl: take_number(&mut signed, "cache_ttl")?.map(Duration::from_secs),
             expires_at: Some(own_expiry.min(key.definition.expires_at)),
             max_requests_per_minute: take_number(&mut signed, "max_requests_per_minute")?,
@@ -101,9 +102,7 @@ impl Grant {
         if !key.definition.actions.iter().any(|granted| covers(granted, action)) {
             return Err(Denied::Action(action));
         }
-        let is_pinned_elsewhere =
-            |asked: &str| self.parameters.iter().any(|(name, own)| name == "collection" && own != asked);
-        match collection.filter(|name| !self.scope.covers(name) || is_pinned_elsewhere(name)) {
+        match collection.filter(|name| !self.scope.covers(name)) {
             Some(name) => Err(Denied::Collection(name.to_owned())),
             None => Ok(()),
         }

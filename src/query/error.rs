@@ -20,7 +20,7 @@ pub enum QueryError {
     Parameter { parameter: &'static str, expected: &'static str },
     #[error("Cannot join with `{collection}`: {problem}.")]
     Join { collection: String, problem: &'static str },
-    #[error("The API key hides the field `{field}`, so `{parameter}` cannot name it.")]
+    #[error("The API key hides the field `{field}`, so `{parameter}` cannot use it.")]
     Hidden { parameter: &'static str, field: String },
     #[error("The API key's own filter cannot be used here. {0}")]
     KeyFilter(Box<QueryError>),

@@ -66,7 +66,7 @@ pub(super) fn parse_facets(
     for item in list(request.facet_by) {
         match item.strip_prefix('$').and_then(call) {
             Some((collection, items)) => {
-                let link = Link::to(collection, names)?;
+                let link = Link::to(collection, "facet_by", names)?;
                 list(items)
                     .try_for_each(|item| add_facets(item, link.names(names), Some(&link), &mut facets))?;
             }
@@ -133,6 +133,12 @@ fn add_facets(
         for text in list(options) {
             add_option(&mut facet, field, text)
                 .map_err(|problem| QueryError::item("facet_by", item, problem))?;
+        }
+        if let FacetOrder::Sibling(key, _) = &facet.order {
+            let parent = field.and_then(|field| field.name.rsplit_once('.'));
+            let sibling = parent.map_or_else(|| key.clone(), |(parent, _)| format!("{parent}.{key}"));
+            // It is read from what is shown of the parent, so the key's own order cannot use a hidden one.
+            Names { is_signed: false, ..names }.check_shown("facet_by", &sibling)?;
         }
         if !options.is_empty()
             || facets.iter().all(|known| known.name != facet.name || !known.ranges.is_empty())

@@ -86,7 +86,11 @@ pub struct Link {
 
 impl Link {
     /// By a reference in either direction. This side's is tried first, and of several the first declared.
-    pub(super) fn to(collection: &str, names: Names<'_>) -> Result<Self, QueryError> {
+    pub(super) fn to(
+        collection: &str,
+        parameter: &'static str,
+        names: Names<'_>,
+    ) -> Result<Self, QueryError> {
         let failed = |problem| QueryError::Join { collection: collection.to_owned(), problem };
         if !names.scope.covers(collection) {
             return Err(QueryError::Uncovered(collection.to_owned()));
@@ -100,26 +104,39 @@ impl Link {
                     field.reference.as_ref().filter(|reference| to.is_called(&reference.collection))?,
                 ))
             })?;
-            Some((Key::Field(field.clone().into()), Key::named(to.schema, &reference.field)?))
+            let named = Key::named(to.schema, &reference.field)?;
+            // The documents that a reference leads to give its value away.
+            Some(if from.rules_out(&field.name) {
+                Err(QueryError::Hidden { parameter, field: field.name.to_string() })
+            } else {
+                Ok((Key::Field(field.clone().into()), named))
+            })
         };
-        let forward = keys(names, there);
+        let forward = keys(names, there).transpose()?;
         let is_forward = forward.is_some();
-        let (own, other) = forward
-            .or_else(|| keys(there, names).map(|(other, own)| (own, other)))
-            .ok_or_else(|| failed("neither collection has a `reference` to an indexed field of the other"))?;
-        let (visible, shown) = (there.bound(&mut Tokenizer::default())?, there.shown());
-        let reach =
-            match (visible.is_some() || names.scope.filter_by.trim().is_empty(), is_forward, names.reach) {
-                (true, ..) | (_, false, Reach::Asked | Reach::Own) => Reach::Own,
-                (_, true, _) => Reach::Shared,
-                (_, false, Reach::Shared) => {
-                    return Err(failed(
-                        "the API key's filter cannot tell its own documents there from others'",
-                    ));
-                }
-            };
-        let visible = visible.unwrap_or(Condition::ALL);
-        Ok(Self { collection: collection.to_owned(), schema, own, other, visible, shown, reach })
+        let (own, other) = match forward {
+            Some(keys) => keys,
+            None => keys(there, names).transpose()?.map(|(other, own)| (own, other)).ok_or_else(|| {
+                failed("neither collection has a `reference` to an indexed field of the other")
+            })?,
+        };
+        let (bound, shown) = (there.bound(&mut Tokenizer::default())?, there.shown());
+        let reach = match (bound.is_whole, is_forward, names.reach) {
+            (true, ..) | (_, false, Reach::Asked | Reach::Own) => Reach::Own,
+            (_, true, _) => Reach::Shared,
+            (_, false, Reach::Shared) => {
+                return Err(failed("the API key's filter cannot tell its own documents there from others'"));
+            }
+        };
+        Ok(Self {
+            collection: collection.to_owned(),
+            schema,
+            own,
+            other,
+            visible: bound.condition,
+            shown,
+            reach,
+        })
     }
 
     /// The documents on the other side that meet `condition`, and that the caller may see.
@@ -230,11 +247,8 @@ impl Selected {
         let is_join = |item: &&str| item.starts_with('$') && item.contains('(');
         let own = |text| list(text).filter(|item| !is_join(item)).collect::<Vec<_>>().join(",");
         let excluded = |collection: &str| {
-            list(exclude)
-                .filter(is_join)
-                .filter_map(call)
-                .find(|(name, _)| name[1..] == *collection)
-                .map_or("", |(_, inner)| inner)
+            let lists = list(exclude).filter(is_join).filter_map(call);
+            lists.filter(|(name, _)| name[1..] == *collection).map(|(_, inner)| inner).collect::<Vec<_>>()
         };
         let mut asked: Vec<(&str, &str, Option<&str>)> = Vec::new();
         for item in list(include).filter(is_join) {
@@ -255,10 +269,16 @@ impl Selected {
         asked.extend(implied.map(|name| (name, "", None)).collect::<Vec<_>>());
 
         let mut related = Vec::new();
-        for (collection, inner, alias) in asked.into_iter().filter(|(name, ..)| excluded(name) != "*") {
+        for (collection, inner, alias) in
+            asked.into_iter().filter(|(name, ..)| !excluded(name).contains(&"*"))
+        {
             let join = match joins.iter().find(|join| join.link.collection == collection) {
                 Some(join) => join.clone(),
-                None => Join { link: Link::to(collection, names)?, condition: Condition::ALL },
+                None => {
+                    let is_signed = names.scope.includes_join(collection);
+                    let link = Link::to(collection, "include_fields", Names { is_signed, ..names })?;
+                    Join { link, condition: Condition::ALL }
+                }
             };
             let (mut fields, inner_joins) = (Vec::new(), Join::all_in(&join.condition));
             let mut one = Related {
@@ -300,7 +320,7 @@ impl Selected {
             parse_sort(&one.sort_by, one.join.link.names(names), false, &mut Tokenizer::default())?;
             one.selected = Self::parse_within(
                 &fields.join(","),
-                excluded(collection),
+                &excluded(collection).join(","),
                 &inner_joins,
                 one.join.link.names(names),
                 depth + 1,

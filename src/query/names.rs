@@ -43,12 +43,19 @@ pub struct Names<'a> {
     pub scope: &'a Scope,
     /// How the collection was come to.
     pub reach: Reach,
+    /// Whether the text being read is the key's own, and so may name hidden fields.
+    pub is_signed: bool,
 }
 
 impl<'a> Names<'a> {
     /// Names that must all be known.
     pub fn new(schema: &'a Schema, catalog: &'a dyn Catalog, scope: &'a Scope) -> Self {
-        Self { schema, catalog, is_strict: true, scope, reach: Reach::Asked }
+        Self { schema, catalog, is_strict: true, scope, reach: Reach::Asked, is_signed: false }
+    }
+
+    /// The names for reading the value of `parameter`.
+    pub(super) fn reading(self, parameter: &str) -> Self {
+        Self { is_signed: self.scope.fixes(parameter), ..self }
     }
 
     /// Whether this is the collection's name, or an alias of it.
@@ -62,17 +69,21 @@ impl<'a> Names<'a> {
         self.scope.shown(|name| self.is_called(name), self.reach != Reach::Asked)
     }
 
+    /// Whether the key's `exclude_fields` keeps a field from the text being read.
+    pub(super) fn rules_out(&self, name: &str) -> bool {
+        self.scope.hides_fields() && !self.is_signed && self.shown().rules_out(name)
+    }
+
     /// Whether `parameter` would tell the caller of a field that its key hides. Counts and groups
     /// show values. A filter or an order lets them be guessed, which only `exclude_fields` forbids.
+    /// So does a field's name in `q`, which must also be no way round the key's `query_by`.
     pub(super) fn hides(&self, parameter: &str, name: &str) -> bool {
-        let is_applicable =
-            self.scope.hides_fields() && !self.scope.fixed.iter().any(|fixed| fixed == parameter);
-        is_applicable
-            && match parameter {
-                "query_by" => false,
-                "filter_by" | "sort_by" | "q" => self.shown().rules_out(name),
-                _ => self.shown().hides(name),
-            }
+        match parameter {
+            "query_by" => false,
+            "filter_by" | "sort_by" => self.rules_out(name),
+            "q" if !self.scope.fixes("query_by") => self.rules_out(name),
+            _ => self.scope.hides_fields() && !self.is_signed && self.shown().hides(name),
+        }
     }
 
     pub(super) fn check_shown(&self, parameter: &'static str, name: &str) -> Result<(), QueryError> {
@@ -115,8 +126,11 @@ impl<'a> Names<'a> {
         name: &str,
         suitable: fn(&Field) -> bool,
     ) -> Result<impl Iterator<Item = &'a Field>, QueryError> {
-        let mut fields =
-            self.expand(name, suitable).filter(move |field| !self.hides(parameter, &field.name)).peekable();
+        // Not even the key's own pattern stands for a hidden field.
+        let is_usable = move |field: &&Field| {
+            !Self { is_signed: self.is_signed && field.name == name, ..*self }.hides(parameter, &field.name)
+        };
+        let mut fields = self.expand(name, suitable).filter(is_usable).peekable();
         if fields.peek().is_none() && name != "*" {
             self.field(parameter, name)?;
         }

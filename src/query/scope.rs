@@ -34,6 +34,8 @@ fn is_pattern(text: &str) -> bool {
 pub struct Scope {
     /// None for all.
     pub collections: Option<NamePatterns>,
+    /// The only one of those that a scoped key leaves.
+    pub collection: Option<String>,
     /// What a document must pass to be seen at all.
     pub filter_by: String,
     /// If not empty, the only fields that are shown.
@@ -48,6 +50,7 @@ impl Scope {
     /// No bounds.
     pub const ALL: &'static Self = &Self {
         collections: None,
+        collection: None,
         filter_by: String::new(),
         include_fields: String::new(),
         exclude_fields: String::new(),
@@ -56,6 +59,11 @@ impl Scope {
 
     /// Whether a collection or an alias may be asked for by this name.
     pub fn covers(&self, name: &str) -> bool {
+        self.collection.as_ref().is_none_or(|only| only == name) && self.lists(name)
+    }
+
+    /// Whether the name is among its `collections`, which for a scoped key are its parent's.
+    pub(super) fn lists(&self, name: &str) -> bool {
         self.collections.as_ref().is_none_or(|NamePatterns(entries)| {
             entries
                 .iter()
@@ -78,18 +86,30 @@ impl Scope {
         !self.include_fields.is_empty() || !self.exclude_fields.is_empty()
     }
 
+    /// Whether the key itself sets this parameter.
+    pub(super) fn fixes(&self, parameter: &str) -> bool {
+        self.fixed.iter().any(|fixed| fixed == parameter)
+    }
+
+    /// Whether its `include_fields` has a join by this name.
+    pub(super) fn includes_join(&self, collection: &str) -> bool {
+        !joined_lists(&self.include_fields, |name| name == collection).is_empty()
+    }
+
     /// What it shows of a collection's documents. Its plain names hold in every collection, except
     /// that a join in `include_fields` lists its own.
     pub(super) fn shown(&self, is_called: impl Fn(&str) -> bool, is_joined: bool) -> Projection {
         if !self.hides_fields() {
             return Projection::default();
         }
-        let included = joined_list(&self.include_fields, &is_called).filter(|_| is_joined);
-        let excluded = joined_list(&self.exclude_fields, &is_called).unwrap_or_default();
-        Projection::new(
-            &plain_names(included.unwrap_or(&self.include_fields)),
-            &format!("{},{}", plain_names(&self.exclude_fields), plain_names(excluded)),
-        )
+        let mut excluded = joined_lists(&self.exclude_fields, &is_called);
+        excluded.push(&self.exclude_fields);
+        if list(&self.include_fields).next().is_none() {
+            return Projection::new("", &plain_names(&excluded));
+        }
+        let mut included = joined_lists(&self.include_fields, |name| is_joined && is_called(name));
+        included.extend(included.is_empty().then_some(self.include_fields.as_str()));
+        Projection::only(&plain_names(&included), &plain_names(&excluded))
     }
 }
 
@@ -97,20 +117,21 @@ fn as_join(item: &str) -> Option<(&str, &str)> {
     call(item.strip_prefix('$')?.get(..item.rfind(')')?)?)
 }
 
-fn plain_names(text: &str) -> String {
-    list(text).filter(|item| as_join(item).is_none() && !item.contains(':')).collect::<Vec<_>>().join(",")
+/// The fields among the items of `lists`. A join's option matches no field, but the arguments of one
+/// such as `sort_by:max(a,b,c):asc` would, once the list is cut at every comma.
+fn plain_names(lists: &[&str]) -> String {
+    let is_plain = |item: &&str| as_join(item).is_none() && !(item.contains(':') && item.contains(','));
+    lists.iter().flat_map(|text| list(text)).filter(is_plain).collect::<Vec<_>>().join(",")
 }
 
-/// What stands in `$collection(…)`, at any depth.
-fn joined_list(text: &str, is_called: impl Fn(&str) -> bool) -> Option<&str> {
-    let mut pending = vec![text];
+/// What stands in each `$collection(…)`, at any depth.
+fn joined_lists(text: &str, is_called: impl Fn(&str) -> bool) -> Vec<&str> {
+    let (mut pending, mut found) = (vec![text], Vec::new());
     while let Some(text) = pending.pop() {
         for (name, inner) in list(text).filter_map(as_join) {
-            if is_called(name) {
-                return Some(inner);
-            }
+            found.extend(is_called(name).then_some(inner));
             pending.push(inner);
         }
     }
-    None
+    found
 }

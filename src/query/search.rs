@@ -69,6 +69,7 @@ impl Search {
         }
         let names =
             Names { is_strict: request.validate_field_names, ..Names::new(schema, catalog, request.scope) };
+        // A rule's joins were held to its writer's key.
         let as_owner = Names { scope: Scope::ALL, ..names };
         let mut filter = parse_filters(request.filter_by, names, tokenizer)?.unwrap_or(Condition::ALL);
         let joins = Join::all_in(&filter);
@@ -81,7 +82,7 @@ impl Search {
         if !request.pins.hidden.is_empty() {
             filter = Condition::and([filter, Condition::Ids(request.pins.hidden.clone()).negated()]);
         }
-        let (after, grouping) = (request.after.clone(), grouping(request, names)?);
+        let (after, grouping) = (request.after.clone(), grouping(request, names.reading("group_by"))?);
         let mut plan = Plan {
             after,
             statistics: request.statistics.clone(),
@@ -90,11 +91,11 @@ impl Search {
             limit: request.limit,
             ..Plan::counting(filter)
         };
-        let (text, widening) = plan_text(request.q, &request.text, names, tokenizer, &mut plan)?;
+        let (text, widening) = plan_text(request.q, &request.text, names.reading("q"), tokenizer, &mut plan)?;
         let buckets;
         (plan.sort, buckets) = parse_sort(
             request.sort_by,
-            if request.is_sorted_by_owner { as_owner } else { names },
+            if request.is_sorted_by_owner { as_owner } else { names.reading("sort_by") },
             plan.is_scored(),
             tokenizer,
         )?;
@@ -109,8 +110,8 @@ impl Search {
         if buckets.is_some() && plan.limit > 0 {
             (plan.offset, plan.limit) = (0, page.end.max(Buckets::HITS));
         }
-        let facets = parse_facets(request, names, tokenizer)?;
-        let aggregations = parse_aggregations(request.aggregations, names)?;
+        let facets = parse_facets(request, names.reading("facet_by"), tokenizer)?;
+        let aggregations = parse_aggregations(request.aggregations, names.reading("aggregations"))?;
         let own_facets = facets.iter().filter(|facet| facet.link.is_none() && !facet.is_top_k);
         let fields = own_facets
             .filter_map(|facet| facet.field)

@@ -312,7 +312,7 @@ impl SortParser<'_, '_> {
         let (bad, join_depth) = (|problem| QueryError::item("sort_by", text, problem), self.join_depth + 1);
         QueryError::check_limit(join_depth, MAX_JOIN_DEPTH, "The nesting of joins in `sort_by`")?;
         list(keys).next().ok_or_else(|| bad(JOIN_USAGE))?;
-        let link = Link::to(collection, self.names)?;
+        let link = Link::to(collection, "sort_by", self.names)?;
         let (names, tokenizer) = (link.names(self.names), &mut *self.tokenizer);
         let mut inner = SortParser { names, tokenizer, keys: Keys::new(), buckets: None, join_depth };
         inner.add_all(keys)?;

@@ -7,6 +7,8 @@ use super::json::{append_key, elements, members};
 pub struct Projection {
     include: Vec<String>,
     exclude: Vec<String>,
+    /// Whether an empty `include` keeps nothing.
+    is_closed: bool,
     /// What it can only narrow.
     outer: Option<Box<Self>>,
 }
@@ -17,7 +19,16 @@ impl Projection {
         let paths = |list: &str| {
             list.split(',').map(str::trim).filter(|path| !path.is_empty()).map(str::to_owned).collect()
         };
-        Self { include: paths(include), exclude: paths(exclude), outer: None }
+        Self { include: paths(include), exclude: paths(exclude), is_closed: false, outer: None }
+    }
+
+    /// The same, but an empty `include` keeps nothing.
+    pub fn only(include: &str, exclude: &str) -> Self {
+        Self { is_closed: true, ..Self::new(include, exclude) }
+    }
+
+    fn includes_all(&self) -> bool {
+        self.include.is_empty() && !self.is_closed
     }
 
     /// The same, but never showing what `outer` leaves out.
@@ -33,7 +44,7 @@ impl Projection {
     /// Whether the field at `path` is left out, by name or by not being asked for.
     pub fn hides(&self, path: &str) -> bool {
         self.rules_out(path)
-            || !(self.include.is_empty() || self.include.iter().any(|pattern| covers(pattern, path)))
+            || !(self.includes_all() || self.include.iter().any(|pattern| covers(pattern, path)))
     }
 
     /// Whether `exclude_fields` names this very key.
@@ -44,7 +55,7 @@ impl Projection {
 
     /// Whether it leaves nothing out.
     pub fn shows_all(&self) -> bool {
-        self.include.is_empty() && self.exclude.is_empty() && self.outer.is_none()
+        self.includes_all() && self.exclude.is_empty() && self.outer.is_none()
     }
 
     /// Appends the visible part of `document`.
@@ -52,9 +63,9 @@ impl Projection {
         let mut allowed = Vec::new();
         self.outer.iter().for_each(|outer| outer.append(document, &mut allowed));
         let document = if self.outer.is_some() { &allowed } else { document };
-        if self.include.is_empty() && self.exclude.is_empty() {
+        if self.includes_all() && self.exclude.is_empty() {
             reply.extend_from_slice(document);
-        } else if !self.append_value(document, "", self.include.is_empty(), reply) {
+        } else if !self.append_value(document, "", self.includes_all(), reply) {
             reply.extend_from_slice(b"{}");
         }
     }

@@ -11,35 +11,64 @@ use crate::query::scope::Scope;
 use crate::schema::Field;
 use crate::text::Tokenizer;
 
+/// What a key's filter asks of one collection's documents.
+pub struct Bound {
+    /// The tests that can be put to them.
+    pub condition: Condition,
+    /// Whether those are all its tests. If not, the one that tells tenants apart may be missing.
+    pub is_whole: bool,
+}
+
 impl Names<'_> {
-    /// What the scope asks of this collection's documents. Of a joined collection it asks the tests
-    /// that can be put to it, and gives none if there are none.
-    pub fn bound(&self, tokenizer: &mut Tokenizer) -> Result<Option<Condition>, QueryError> {
-        let text = &self.scope.filter_by;
+    /// What the scope asks of this collection's documents. Of a joined collection it asks only the
+    /// tests that can be put to it.
+    pub fn bound(&self, tokenizer: &mut Tokenizer) -> Result<Bound, QueryError> {
+        let (text, mut bound) = (&self.scope.filter_by, Bound { condition: Condition::ALL, is_whole: true });
         if text.trim().is_empty() {
-            return Ok(None);
+            return Ok(bound);
+        }
+        let failed = |error: QueryError| QueryError::KeyFilter(error.into());
+        let (whole, mut joined) = (Parser::parse(text).map_err(failed)?, Vec::new());
+        // Whoever holds a parent can sign any filter, so one may reach no further than the parent does.
+        whole.add_joined(&mut joined);
+        if let Some(other) = joined.into_iter().find(|name| !self.scope.lists(name)) {
+            return Err(QueryError::Uncovered(other.to_owned()));
         }
         let names = Names { scope: Scope::ALL, is_strict: true, ..*self };
-        let mut meaning = Meaning { is_bound: true, ..Meaning::new(tokenizer) };
-        let parsed = Parser::parse(text).and_then(|whole| {
-            let applied = if self.reach == Reach::Asked { Some(whole) } else { applicable(whole, names) };
-            applied.map(|expression| meaning.of(&expression, names)).transpose()
-        });
-        parsed.map_err(|error| QueryError::KeyFilter(error.into()))
+        let applied = if self.reach == Reach::Asked {
+            Some(whole)
+        } else {
+            applicable(whole, names, &mut bound.is_whole)
+        };
+        if let Some(expression) = applied {
+            let mut meaning = Meaning { is_bound: true, ..Meaning::new(tokenizer) };
+            bound.condition = meaning.of(&expression, names).map_err(failed)?;
+        }
+        Ok(bound)
     }
 }
 
-fn applicable<'e>(expression: Expression<'e>, names: Names<'_>) -> Option<Expression<'e>> {
-    let all = |parts: Vec<Expression<'e>>| {
-        Some(parts.into_iter().filter_map(|part| applicable(part, names)).collect::<Vec<_>>())
+/// Clears `is_whole` if it leaves a test out. One of `id` is kept everywhere: a key does not say
+/// which collection's ids it means, and its holder chooses which collection to start from.
+fn applicable<'e>(
+    expression: Expression<'e>,
+    names: Names<'_>,
+    is_whole: &mut bool,
+) -> Option<Expression<'e>> {
+    let mut all = |parts: Vec<Expression<'e>>| {
+        Some(parts.into_iter().filter_map(|part| applicable(part, names, is_whole)).collect::<Vec<_>>())
             .filter(|parts| !parts.is_empty())
     };
-    match expression {
+    let kept = match expression {
         Expression::And(parts) => all(parts).map(Expression::And),
         Expression::Or(parts) => all(parts).map(Expression::Or),
-        Expression::Not(inner) => applicable(*inner, names).map(|inner| Expression::Not(inner.into())),
+        Expression::Not(inner) => {
+            applicable(*inner, names, is_whole).map(|inner| Expression::Not(inner.into()))
+        }
         Expression::Join(collection, inner) if names.is_called(collection) => Some(*inner),
-        Expression::Join(collection, _) => Link::to(collection, names).is_ok().then_some(expression),
+        Expression::Join(collection, _) => {
+            Link::to(collection, "filter_by", names).is_ok().then_some(expression)
+        }
         Expression::Test(name, ..)
         | Expression::Exists(name)
         | Expression::Empty(name)
@@ -47,7 +76,9 @@ fn applicable<'e>(expression: Expression<'e>, names: Names<'_>) -> Option<Expres
             (name == "id" || names.expand(name, |_| true).next().is_some() || names.excuses(name))
                 .then_some(expression)
         }
-    }
+    };
+    *is_whole &= kept.is_some();
+    kept
 }
 
 impl Meaning<'_> {

@@ -127,7 +127,7 @@ impl<'t> Meaning<'t> {
                     MAX_JOIN_DEPTH,
                     "The nesting of joins in `filter_by`",
                 )?;
-                let link = Link::to(collection, names)?;
+                let link = Link::to(collection, "filter_by", names)?;
                 let condition = self.of(inner, link.names(names))?;
                 self.join_depth -= 1;
                 Condition::Join(Join { link, condition }.into())

@@ -61,7 +61,7 @@ impl Router {
     /// The documents of `collection` that `scope` lets its holder see.
     pub async fn visible(&self, collection: &Collection, scope: &Scope) -> Result<Condition, RouterError> {
         let bound = Names::new(&collection.schema, self, scope).bound(&mut self.tokenizer.borrow_mut())?;
-        let mut visible = bound.unwrap_or(Condition::ALL);
+        let mut visible = bound.condition;
         self.resolve_joins(&mut visible).await?;
         Ok(visible)
     }
