@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::fields::{SearchedField, When};
 use super::plain::{Reader, Style};
+use super::spans::{Span, SpanKind};
 use super::{QueryWord, Reading, TextQuery, Tiered, Variants, bm25};
 use crate::query::condition::{Condition, Words};
 use crate::query::error::QueryError;
@@ -192,6 +193,30 @@ impl<'q> Parser<'q> {
     }
 }
 
+/// What `q` asks for, without its negations. If it cannot be read, none of it is words.
+pub(super) fn spans(q: &str) -> Vec<Span> {
+    fn add(q: &str, clauses: &[Clause<'_>], spans: &mut Vec<Span>) {
+        for clause in clauses.iter().filter(|clause| !clause.is_negated) {
+            match (clause.field, &clause.node) {
+                (None, Node::Group(inner)) => add(q, inner, spans),
+                (None, Node::Word("*", None)) => {}
+                (None, Node::Word(text, None)) if !text.contains(['*', '?']) => {
+                    spans.push(Span::new(q, text, SpanKind::Word))
+                }
+                (None, Node::Phrase(text, _)) => spans.push(Span::new(q, text, SpanKind::Phrase)),
+                _ => spans.push(Span::new(q, &clause.at[..0], SpanKind::Other)),
+            }
+        }
+    }
+    let (mut parser, mut spans) = (Parser { whole: q, rest: q, clauses: 0 }, Vec::new());
+    match parser.group(0) {
+        Ok(clauses) => add(q, &clauses, &mut spans),
+        Err(_) if q.trim().is_empty() => {}
+        Err(_) => spans.push(Span::new(q, q, SpanKind::Other)),
+    }
+    spans
+}
+
 /// What a clause inherits from the groups around it.
 #[derive(Clone, Copy)]
 struct Scope<'s> {
@@ -357,7 +382,7 @@ impl<'a> Planner<'a, '_> {
                 Some(pattern) => Some(self.variants(text, pattern, scope)),
                 None if scope.field.is_none()
                     && !clause.is_required
-                    && !clause.is_negated
+                    && scope.boost.is_some()
                     && self.reader.drops_as_stopword(text) =>
                 {
                     None
@@ -388,6 +413,17 @@ impl<'a> Planner<'a, '_> {
         scope: Scope<'a>,
     ) -> Result<Option<Condition>, QueryError> {
         let fields = self.fields(scope);
+        self.words_in(fields, text, style, slop, scope)
+    }
+
+    fn words_in(
+        &mut self,
+        fields: impl IntoIterator<Item = usize>,
+        text: &str,
+        style: Style,
+        slop: u32,
+        scope: Scope<'a>,
+    ) -> Result<Option<Condition>, QueryError> {
         let cuts = self.reader.cut(text, style, fields, Some(self.reader.query.words.len()))?;
         self.wanted.extend(cuts.iter().filter(|_| scope.boost.is_some()).cloned());
         let (query, plan) = (&mut self.reader.query, &mut *self.plan);
@@ -409,9 +445,13 @@ impl<'a> Planner<'a, '_> {
 
     fn word_or_synonyms(&mut self, text: &str, scope: Scope<'a>) -> Result<Option<Condition>, QueryError> {
         let Some(own) = self.words(text, Style::Exact, 0, scope)? else { return Ok(None) };
+        let is_excluded = scope.boost.is_none();
+        if is_excluded {
+            return Ok(Some(own));
+        }
         let (fields, mut parts) = (self.fields(scope), vec![own]);
-        for (_, synonym) in self.reader.synonyms_of(&[Some(text)], fields) {
-            parts.extend(self.words(synonym, Style::Exact, 0, scope)?);
+        for offer in self.reader.synonyms_of(&[Some(text)], fields) {
+            parts.extend(self.words_in(offer.fields, offer.text, Style::Exact, 0, scope)?);
         }
         Ok(Some(Condition::or(parts)))
     }
