@@ -1,6 +1,6 @@
 //! Requests, and a blocking client for the calls that are not timed one by one.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +30,11 @@ impl Endpoint {
         Self { authority, tls: None, headers: Vec::new() }
     }
 
+    /// The bytes on the wire of each request.
+    pub fn serialize(&self, requests: &[Request]) -> Vec<Vec<u8>> {
+        requests.iter().map(|request| request.serialize(self)).collect()
+    }
+
     /// Resolves the host, preferring IPv4: `localhost` also names `::1`, where few servers listen.
     pub fn address(&self) -> Result<SocketAddr> {
         let addresses = self.authority.to_socket_addrs().ok();
@@ -55,7 +60,7 @@ impl Request {
     }
 
     /// A request with a JSON body.
-    pub fn json(method: &'static str, target: impl Into<String>, body: &Value) -> Self {
+    pub fn json(method: &'static str, target: impl Into<String>, body: &impl Display) -> Self {
         Self { method, target: target.into(), body: Some(("application/json", body.to_string())) }
     }
 
@@ -65,7 +70,7 @@ impl Request {
     }
 
     /// The bytes on the wire.
-    pub fn serialize(&self, endpoint: &Endpoint) -> Vec<u8> {
+    fn serialize(&self, endpoint: &Endpoint) -> Vec<u8> {
         let mut wire =
             format!("{} {} HTTP/1.1\r\nHost: {}\r\n", self.method, self.target, endpoint.authority);
         for (name, value) in &endpoint.headers {

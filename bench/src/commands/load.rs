@@ -34,7 +34,7 @@ Examples:
 ///
 /// An https URL is driven over TLS with HTTP/1.1. The server's certificate is not checked.
 ///
-/// A reply other than 200 fails the command.
+/// A reply other than 2xx fails the command.
 #[derive(Debug, clap::Args)]
 #[command(verbatim_doc_comment, after_long_help = EXAMPLES)]
 pub struct Load {
@@ -97,7 +97,7 @@ impl Load {
         let plan = Plan::new(pace, self.duration, self.connections.get());
         let mut outcomes = Vec::new();
         for (name, requests) in loads {
-            let wire = requests.iter().map(|request| request.serialize(&endpoint)).collect();
+            let wire = endpoint.serialize(&requests);
             outcomes.push((name, load::warm_up_and_drive(&endpoint, wire, self.warm_up, plan)?));
         }
         self.print(&outcomes);

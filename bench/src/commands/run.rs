@@ -42,10 +42,18 @@ enum Entrant {
 /// Each server runs alone, on 127.0.0.1, with a scratch data directory. It imports the corpus,
 /// settles, and is driven in a closed loop to find its top rate for each class. It is then
 /// restarted and driven in an open loop, where every server gets half of the best peer's top
-/// rate. Last come geo, group, join, nested, infix and highlight, in a closed loop only, on
+/// rate. Then come geo, group, join, nested, infix and highlight, in a closed loop only, on
 /// collections derived from the corpus. Under root, the peers run as `nobody`.
 ///
-/// The report goes to standard output as Markdown. The run fails if any reply is not 200, or if
+/// Next, 64 clients write one document at a time to a new collection. The clock runs until all
+/// are durable and searchable, and the collection must then hold every one that was acknowledged.
+///
+/// Last, the open loop of `and` is repeated for twice the duration, while copies of the corpus
+/// are imported under new ids into the collection that it searches. The import is paced at
+/// OpenSearch's top import rate; without OpenSearch at the best peer's, and without a peer at half
+/// of Shrike's. A server that ends over a second behind either pace is marked with `>`.
+///
+/// The report goes to standard output as Markdown. The run fails if any reply is not 2xx, or if
 /// Shrike's counts disagree with OpenSearch's or Tantivy's. Keep the machine otherwise idle.
 #[derive(Debug, clap::Args)]
 #[command(verbatim_doc_comment, after_long_help = EXAMPLES)]
@@ -65,6 +73,9 @@ pub struct Run {
     /// Skip the open loop, which nearly halves the run
     #[arg(long)]
     no_open_loop: bool,
+    /// Skip the single writes, and the searches during an import
+    #[arg(long)]
+    no_writes: bool,
     /// Keep-alive connections, each with one search at a time
     #[arg(long, value_name = "N", default_value = "16")]
     connections: NonZeroUsize,
@@ -122,6 +133,7 @@ impl Run {
             import_clients: self.import_clients.map_or_else(host::cores, usize::from),
             count_sample: self.count_sample.get(),
             open_loop: !self.no_open_loop,
+            writes: !self.no_writes,
         };
         let race = Race { corpus: &corpus, workloads: &workloads, settings: &settings, scratch: &scratch };
         let mut report = Report {

@@ -9,6 +9,8 @@ pub mod derived;
 mod passages;
 mod read;
 
+use std::ops::Range;
+
 use anyhow::{Context, Result};
 use serde_json::Value;
 
@@ -119,6 +121,18 @@ impl Corpus {
         self.documents.iter().map(|document| document.json.len() as u64 + 1).sum()
     }
 
+    /// Copies of the documents, round and round, under ids made from `numbers`.
+    pub fn copies(&self, numbers: Range<usize>) -> Result<Vec<Document>> {
+        let copy = |number: usize| {
+            let mut object: Value =
+                serde_json::from_str(&self.documents[number % self.documents.len()].json)?;
+            let id = format!("copy-{number}");
+            object["id"] = id.as_str().into();
+            Ok(Document { id, json: object.to_string(), ..Document::default() })
+        };
+        numbers.map(copy).collect()
+    }
+
     /// Parses `lines` with the standard field names.
     #[cfg(test)]
     pub fn of(lines: &str) -> Result<Self> {
@@ -129,5 +143,17 @@ impl Corpus {
             number_field: "words".into(),
         };
         Self::parse(lines.as_bytes(), &names, usize::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_go_round_the_corpus_under_new_ids() {
+        let corpus = Corpus::of("{\"id\":\"a\",\"body\":\"x\"}\n{\"body\":\"y\"}").unwrap();
+        let lines: Vec<_> = corpus.copies(1..3).unwrap().into_iter().map(|copy| copy.json).collect();
+        assert_eq!(lines, [r#"{"body":"y","id":"copy-1"}"#, r#"{"id":"copy-2","body":"x"}"#]);
     }
 }

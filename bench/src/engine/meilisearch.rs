@@ -109,6 +109,10 @@ impl Engine for Meilisearch {
         Request::lines(format!("/indexes/{}/documents", self.index), body)
     }
 
+    fn write(&self, position: usize, document: &Document) -> Request {
+        self.batch(position, std::slice::from_ref(document))
+    }
+
     /// The reply only names a task, whose failure `finish_import` reports.
     fn check_batch(&self, _reply: &str) -> Result<()> {
         Ok(())

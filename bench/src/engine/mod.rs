@@ -23,7 +23,7 @@ use crate::host::Scratch;
 use crate::http::{Client, Request};
 use crate::query::{GROUP_HITS, HITS, Query};
 
-pub use import::{fill, import};
+pub use import::{Import, ensure_holds, fill, import};
 pub use shrike::{separators as shrike_separators, suggestions};
 
 /// The longest wait for a server to index or merge.
@@ -55,6 +55,18 @@ impl Kind {
     /// The name in flags and file names.
     pub fn slug(self) -> String {
         self.to_string().to_lowercase()
+    }
+
+    /// What has happened to a document by the time that its write is acknowledged.
+    pub fn acknowledgement(self) -> &'static str {
+        match self {
+            Self::Shrike => "synced to its log, and searchable",
+            Self::OpenSearch => "synced to its translog, but not searchable until the one refresh at the end",
+            Self::Meilisearch => {
+                "queued as a task, and not searchable until that finishes, which no client waits for"
+            }
+            Self::Typesense => "in its Raft log, and searchable",
+        }
     }
 
     /// Whether it cuts and matches words as Shrike does, so that their counts must agree.
@@ -149,6 +161,10 @@ pub trait Engine: Sync {
 
     /// The request that imports `documents`, which start at position `first` in the corpus.
     fn batch(&self, first: usize, documents: &[Document]) -> Request;
+
+    /// The request that adds one document, at `position`. A refusal is not 2xx, or fails
+    /// [`Self::finish_import`].
+    fn write(&self, position: usize, document: &Document) -> Request;
 
     /// Fails if the reply to a batch reports a refused document.
     fn check_batch(&self, reply: &str) -> Result<()>;
@@ -277,6 +293,19 @@ mod tests {
         let (_, body) = request(Kind::Meilisearch, &query).unwrap().body.unwrap();
         let body: Value = serde_json::from_str(&body).unwrap();
         assert_eq!(body["filter"], serde_json::json!([r#""brand" = "A && \"B\"""#, r#""price" <= 20"#]));
+    }
+
+    #[test]
+    fn a_single_write_takes_each_engines_own_route() {
+        let document = Document { id: "a".into(), json: r#"{"id":"a"}"#.into(), ..Document::default() };
+        for (kind, target, body) in [
+            (Kind::Shrike, "/collections/c/documents", r#"{"id":"a"}"#),
+            (Kind::OpenSearch, "/c/_doc/a?filter_path=result", r#"{"id":"a"}"#),
+            (Kind::Meilisearch, "/indexes/c/documents", r#"{"_n":7,"id":"a"}"#),
+        ] {
+            let request = kind.engine("c").write(7, &document);
+            assert_eq!((&*request.target, request.body.unwrap().1.trim()), (target, body));
+        }
     }
 
     #[test]

@@ -55,6 +55,10 @@ impl Engine for Shrike {
         self.0.batch(first, documents)
     }
 
+    fn write(&self, position: usize, document: &Document) -> Request {
+        self.0.write(position, document)
+    }
+
     fn check_batch(&self, reply: &str) -> Result<()> {
         self.0.check_batch(reply)
     }

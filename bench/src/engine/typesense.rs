@@ -174,6 +174,10 @@ impl Engine for Typesense {
         Request::lines(format!("/collections/{}/documents/import?action=create", self.collection), body)
     }
 
+    fn write(&self, _position: usize, document: &Document) -> Request {
+        Request::json("POST", format!("/collections/{}/documents", self.collection), &document.json)
+    }
+
     fn check_batch(&self, reply: &str) -> Result<()> {
         for line in reply.lines() {
             let accepted = serde_json::from_str::<Value>(line).is_ok_and(|result| result["success"] == true);

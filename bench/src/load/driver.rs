@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
-use std::iter::Cycle;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::slice;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -20,7 +18,7 @@ use crate::http::{Endpoint, excerpt};
 
 const ALARM: Token = Token(usize::MAX);
 /// How long an open loop that is behind its timetable may go on after the plan's duration.
-const CATCH_UP: Duration = Duration::from_secs(1);
+pub const CATCH_UP: Duration = Duration::from_secs(1);
 const LATENCY_NANOS_MAX: u64 = 24 * 3_600 * 1_000_000_000;
 
 /// Sends `requests` in order, round and round, as `plan` says.
@@ -40,7 +38,7 @@ pub fn drive(endpoint: &Endpoint, requests: &[Vec<u8>], plan: Plan) -> Result<Ou
         poll,
         slots,
         idle: (0..plan.connections).collect(),
-        requests: requests.iter().cycle(),
+        requests,
         sent: 0,
         answered_in_time: 0,
         reply_bytes: 0,
@@ -67,7 +65,7 @@ struct Driver<'a> {
     slots: Vec<Slot<'a>>,
     /// First in, first out, so that a light load still reaches every core of the server.
     idle: VecDeque<usize>,
-    requests: Cycle<slice::Iter<'a, Vec<u8>>>,
+    requests: &'a [Vec<u8>],
     sent: u64,
     answered_in_time: u64,
     reply_bytes: u64,
@@ -111,15 +109,19 @@ impl Driver<'_> {
             let now = self.start.elapsed();
             let due = match self.plan.pace {
                 Pace::Closed => Some(now).filter(|_| now < self.plan.duration),
+                Pace::Once => {
+                    Some(now).filter(|_| now < self.plan.duration && self.sent < self.requests.len() as u64)
+                }
                 Pace::Open(_) => self.timetable().filter(|_| now < self.plan.duration + CATCH_UP),
             };
             let Some(due) = due.filter(|&due| due <= now) else { return Ok(due) };
             self.idle.pop_front();
+            let request = &self.requests[self.sent as usize % self.requests.len()];
             self.sent += 1;
             record(&mut self.send_delay, now - due);
             let slot = &mut self.slots[index];
             slot.due = Some(due);
-            if let Err(error) = slot.connection.send(self.requests.next().expect("the cycle is not empty")) {
+            if let Err(error) = slot.connection.send(request) {
                 self.on_broken(index, &error)?;
             }
         }
@@ -138,7 +140,7 @@ impl Driver<'_> {
             Ok(None) => return Ok(()),
             Err(error) => return self.on_broken(index, &error),
         };
-        if response.status == 200 {
+        if (200..300).contains(&response.status) {
             let now = self.start.elapsed();
             record(&mut self.latency, now - due);
             self.outcome.answered += 1;
@@ -186,9 +188,10 @@ impl Driver<'_> {
         }
         Outcome {
             per_second: self.answered_in_time as f64 / self.plan.duration.as_secs_f64(),
+            seconds: now.as_secs_f64(),
             mean_reply_bytes: self.reply_bytes / self.outcome.answered.max(1),
             latency: Distribution::of(&self.latency),
-            send_delay: (self.plan.pace != Pace::Closed).then(|| Distribution::of(&self.send_delay)),
+            send_delay: matches!(self.plan.pace, Pace::Open(_)).then(|| Distribution::of(&self.send_delay)),
             ..self.outcome
         }
     }

@@ -14,30 +14,39 @@ mod tests;
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use crate::http::Endpoint;
-use driver::drive;
+pub use driver::{CATCH_UP, drive};
 
-/// Runs an unmeasured closed loop for `warm_up`, and then `plan`.
+/// Runs an unmeasured closed loop for `duration`, and then `plan`.
 pub fn warm_up_and_drive(
     endpoint: &Endpoint,
     mut requests: Vec<Vec<u8>>,
-    warm_up: Duration,
+    duration: Duration,
     plan: Plan,
 ) -> Result<Outcome> {
-    if !warm_up.is_zero() {
+    warm_up(endpoint, &mut requests, duration, plan.connections)?;
+    drive(endpoint, &requests, plan)
+}
+
+/// Runs an unmeasured closed loop, and leaves `requests` as they were.
+pub fn warm_up(
+    endpoint: &Endpoint,
+    requests: &mut [Vec<u8>],
+    duration: Duration,
+    connections: usize,
+) -> Result<()> {
+    if !duration.is_zero() {
         // Backwards, so that a slow server is not measured on the very queries that warmed it.
         requests.reverse();
-        let outcome = drive(endpoint, &requests, Plan { pace: Pace::Closed, duration: warm_up, ..plan })?;
-        if let Some(failure) = outcome.failure() {
-            bail!("while warming up, {failure}");
-        }
+        let outcome = drive(endpoint, requests, Plan::new(Pace::Closed, duration, connections));
         requests.reverse();
+        outcome?.all_answered().context("while warming up")?;
     }
-    drive(endpoint, &requests, plan)
+    Ok(())
 }
 
 /// When requests are sent.
@@ -45,6 +54,8 @@ pub fn warm_up_and_drive(
 pub enum Pace {
     /// As soon as a connection is free.
     Closed,
+    /// Like `Closed`, but the load also ends once every request has been sent, so none is repeated.
+    Once,
     /// At even intervals, this many a second.
     Open(f64),
 }
@@ -69,10 +80,12 @@ impl Plan {
 /// What a load measured.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
-    /// Replies with status 200.
+    /// Replies with a 2xx status.
     pub answered: u64,
     /// Those that came within the plan's duration, per second.
     pub per_second: f64,
+    /// From the first request until the last reply.
+    pub seconds: f64,
     pub mean_reply_bytes: u64,
     /// Other statuses, broken connections, and replies that never came.
     pub failed: u64,
@@ -87,6 +100,14 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The number of requests, unless any failed.
+    pub fn all_answered(&self) -> Result<u64> {
+        match self.failure() {
+            Some(failure) => bail!(failure),
+            None => Ok(self.answered),
+        }
+    }
+
     /// Describes the failed requests, if there were any.
     pub fn failure(&self) -> Option<String> {
         let first = self.first_failure.as_ref()?;

@@ -65,6 +65,13 @@ fn a_closed_loop_sees_a_stall_once() {
 }
 
 #[test]
+fn a_single_pass_repeats_nothing_and_takes_any_2xx_status() {
+    let (outcome, seen) =
+        against(Plan::new(Pace::Once, ms(60_000), 4), |_| OK.replace("200 OK", "201 Created"));
+    assert_eq!((outcome.all_answered().unwrap(), seen), (1, 1));
+}
+
+#[test]
 fn an_open_loop_never_runs_ahead_of_its_timetable() {
     let start = std::time::Instant::now();
     let (outcome, _) = against(Plan::new(Pace::Open(100.0), ms(300), 4), |request| {

@@ -3,11 +3,13 @@
 //! 1. Import, settle, sample the counts, find each class's top rate, take memory and disk.
 //! 2. Restart, warm up again, and measure each class's latency in an open loop. Then load and
 //!    measure the feature classes, whose collections must not count in memory, disk or restart.
+//!    Last come the figures that add documents.
 //!
 //! Latencies compare only at equal load, and that load follows from every peer's top rate. So
 //! the first round ends for all servers before the second starts for any.
 
 mod server;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +25,7 @@ use crate::http::{Client, Request};
 use crate::load::{self, Outcome, Pace, Plan};
 use crate::query::{Class, Workload};
 pub use server::{COLLECTION, Server};
+pub use writes::{CLASS_DURING_IMPORT, DuringImport, WRITE_CLIENTS};
 
 /// How hard and how long each server is driven.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,6 +38,8 @@ pub struct Settings {
     /// Queries of each class whose counts are compared.
     pub count_sample: usize,
     pub open_loop: bool,
+    /// Whether to measure single writes, and searches during an import.
+    pub writes: bool,
 }
 
 /// What one server measured. A failure leaves the later figures out.
@@ -50,6 +55,8 @@ pub struct ServerResult {
     pub restart_seconds: Option<f64>,
     /// Only the classes that the engine can express.
     pub classes: BTreeMap<Class, ClassResult>,
+    pub writes_per_second: Option<f64>,
+    pub during_import: Option<DuringImport>,
     pub error: Option<String>,
 }
 
@@ -76,6 +83,8 @@ impl ServerResult {
             disk_bytes: None,
             restart_seconds: None,
             classes: BTreeMap::new(),
+            writes_per_second: None,
+            during_import: None,
             error: None,
         }
     }
@@ -96,9 +105,9 @@ impl Race<'_> {
         for ((_, program), result) in entrants.iter().zip(&mut results) {
             attempt(result, |result| self.first_round(program, result));
         }
-        let rates = open_loop_rates(&results);
+        let (rates, import_rate) = (open_loop_rates(&results), writes::import_rate(&results));
         for ((_, program), result) in entrants.iter().zip(&mut results) {
-            attempt(result, |result| self.second_round(program, &rates, result));
+            attempt(result, |result| self.second_round(program, &rates, import_rate, result));
         }
         results
     }
@@ -135,15 +144,15 @@ impl Race<'_> {
         &self,
         program: &Path,
         rates: &BTreeMap<Class, f64>,
+        import_rate: Option<f64>,
         result: &mut ServerResult,
     ) -> Result<()> {
         let kind = result.engine;
         let server = Server::new(kind, program, self.scratch)?;
         let engine = &*server.engine;
         let holds_all = |client: &Client| {
-            let (held, imported) = (engine.document_count(client)?, self.corpus.documents.len());
-            ensure!(held == imported as u64, "{held} of {imported} documents are there after the restart");
-            Ok(())
+            engine::ensure_holds(engine, client, self.corpus.documents.len() as u64)
+                .context("after the restart")
         };
         let probe = self.restart_probe(&server, result);
         let answers_rightly = |client: &Client| {
@@ -172,13 +181,16 @@ impl Race<'_> {
                 let outcome = figures.open_loop.insert(outcome.with_context(|| class.to_string())?);
                 eprintln!("{kind}: {class}: p99 {:.2} ms at {rate:.0} a second", outcome.latency.p99_ms);
             }
-            self.features(&running.client, result)
+            self.features(&running.client, result)?;
+            let Some(import_rate) = import_rate.filter(|_| self.settings.writes) else { return Ok(()) };
+            self.single_writes(&running.client, result).context("single writes")?;
+            self.search_during_import(engine, &running.client, import_rate, result)
+                .context("searches during an import")
         })
     }
 
     /// Finds the top rate of each feature class, first loading the collection that it needs.
     fn features(&self, client: &Client, result: &mut ServerResult) -> Result<()> {
-        let mut is_warm = result.classes.values().any(|figures| figures.open_loop.is_some());
         for workload in self.workloads.iter().filter(|workload| workload.class.is_feature()) {
             let engine = &*result.engine.engine(&workload.collection(COLLECTION));
             let Some(requests) = requests(engine, workload) else { continue };
@@ -187,12 +199,17 @@ impl Race<'_> {
                     .and_then(|_| engine.settle(client, None))
                     .with_context(|| format!("cannot load the collection for {}", workload.class))?;
             }
-            let warm_up = if is_warm { engine.further_warm_up() } else { engine.warm_up() };
-            let warm_up_seconds = self.settings.warm_up_seconds.unwrap_or(warm_up.as_secs_f64());
-            self.top_rate(engine, client, workload, &requests, warm_up_seconds, result)?;
-            is_warm = true;
+            self.top_rate(engine, client, workload, &requests, self.warm_up_seconds(engine, result), result)?;
         }
         Ok(())
+    }
+
+    /// The warm-up for a new kind of load in the second round, given what that has measured so far.
+    fn warm_up_seconds(&self, engine: &dyn Engine, result: &ServerResult) -> f64 {
+        let is_warm =
+            result.classes.iter().any(|(class, figures)| class.is_feature() || figures.open_loop.is_some());
+        let warm_up = if is_warm { engine.further_warm_up() } else { engine.warm_up() };
+        self.settings.warm_up_seconds.unwrap_or(warm_up.as_secs_f64())
     }
 
     /// Samples a class's counts, and drives it in a closed loop.
@@ -256,7 +273,7 @@ impl Race<'_> {
         warm_up_seconds: f64,
         pace: Pace,
     ) -> Result<Outcome> {
-        let wire = requests.iter().map(|request| request.serialize(&client.endpoint)).collect();
+        let wire = client.endpoint.serialize(requests);
         let plan = Plan::new(pace, Duration::from_secs_f64(self.settings.seconds), self.settings.connections);
         load::warm_up_and_drive(&client.endpoint, wire, Duration::from_secs_f64(warm_up_seconds), plan)
     }

@@ -7,7 +7,7 @@ use super::agreement::{Agreement, EQUAL_SHARE_MIN, TOLERANCE, TOLERANCE_DOCUMENT
 use super::comparison::{Better, Cell, Comparison};
 use super::table::{Table, figure, whole};
 use crate::load::Outcome;
-use crate::race::ServerResult;
+use crate::race::{CLASS_DURING_IMPORT, DuringImport, ServerResult, WRITE_CLIENTS};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -34,6 +34,16 @@ impl Display for Report {
                 self.settings.seconds
             )?;
         }
+        let mut writers = self.servers.iter().filter(|server| server.writes_per_second.is_some()).peekable();
+        if writers.peek().is_some() {
+            writeln!(
+                out,
+                "\nSingle writes are timed until all are durable and searchable. When acknowledged, one is:\n"
+            )?;
+            writers.try_for_each(|server| {
+                writeln!(out, "- {}: {}.", server.engine, server.engine.acknowledgement())
+            })?;
+        }
         if !self.libraries.is_empty() {
             write!(out, "\n{}", self.library_table())?;
         }
@@ -57,6 +67,12 @@ fn p99(outcome: &Outcome) -> Option<Cell> {
         .then_some(Cell { value: outcome.latency.p99_ms, lower_bound: outcome.unsent > 0 })
 }
 
+/// A server that let the import wait was spared some of the load, so its figure is a bound too.
+fn p99_during_import(during: &DuringImport) -> Option<Cell> {
+    let cell = p99(&during.searches)?;
+    Some(Cell { lower_bound: cell.lower_bound || during.import_fell_behind(), ..cell })
+}
+
 impl Report {
     fn server_table(&self) -> Table {
         let heading =
@@ -73,15 +89,27 @@ impl Report {
             let cells = of_class(class).map(|figures| p99(figures?.open_loop.as_ref()?));
             comparison.row(&format!("{class}, p99 ms at {}/s", whole(rate as u64)), Better::Lower, cells);
         }
+        let during_import = || self.servers.iter().map(|server| server.during_import.as_ref());
+        if let Some(&DuringImport { search_rate, import_rate, seconds, .. }) =
+            during_import().flatten().next()
+        {
+            let (searches, documents) = (whole(search_rate as u64), whole(import_rate as u64));
+            let label = format!("{CLASS_DURING_IMPORT}, p99 ms at {searches}/s, importing {documents}/s");
+            comparison.row(&label, Better::Lower, during_import().map(|during| p99_during_import(during?)));
+            let cells = during_import().map(|during| Some(during?.import_seconds.into()));
+            comparison.row(&format!("That import of {seconds} s took, s"), Better::Neither, cells);
+        }
         for class in &self.classes {
             let cells = of_class(class).map(|figures| p99(figures?.closed_loop.as_ref()?));
             comparison.row(&format!("{class}, p99 ms at top rate"), Better::Lower, cells);
         }
-        let mut row = |label, better, value: fn(&ServerResult) -> Option<f64>| {
+        let mut row = |label: &str, better, value: fn(&ServerResult) -> Option<f64>| {
             comparison.row(label, better, self.servers.iter().map(|server| value(server).map(Cell::from)));
         };
         row("Import, documents/s", Better::Higher, |server| server.import_per_second);
         row("Merge or snapshot after it, s", Better::Neither, |server| server.settle_seconds);
+        let writes = format!("Single writes/s, {WRITE_CLIENTS} clients");
+        row(&writes, Better::Higher, |server| server.writes_per_second);
         row("Memory (PSS), MB", Better::Lower, |server| Some(server.memory_bytes? as f64 / 1e6));
         row("Disk, MB", Better::Lower, |server| Some(server.disk_bytes? as f64 / 1e6));
         row("Restart to a right answer, s", Better::Lower, |server| server.restart_seconds);

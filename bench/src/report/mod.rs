@@ -41,13 +41,15 @@ impl Report {
             self.compare_servers(workload);
             self.compare_libraries(workload);
         }
-        for ServerResult { engine, error, classes, .. } in &self.servers {
+        for ServerResult { engine, error, classes, during_import, .. } in &self.servers {
             self.failures.extend(error.iter().map(|error| format!("{engine}: {error}")));
             for (class, figures) in classes {
                 let failures =
                     figures.closed_loop.iter().chain(&figures.open_loop).filter_map(|load| load.failure());
                 self.failures.extend(failures.map(|failure| format!("{engine}: {class}: {failure}")));
             }
+            let failure = during_import.as_ref().and_then(|during| during.searches.failure());
+            self.failures.extend(failure.map(|failure| format!("{engine}: during an import: {failure}")));
         }
         self.failures.extend(self.agreements.iter().filter_map(Agreement::failure));
     }
@@ -81,9 +83,9 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::load::Outcome;
+    use crate::load::{Distribution, Outcome};
     use crate::query::Query;
-    use crate::race::ClassResult;
+    use crate::race::{ClassResult, DuringImport};
 
     fn server(engine: Kind, count: u64, outcome: Outcome) -> ServerResult {
         let figures =
@@ -115,6 +117,32 @@ mod tests {
         let outcome = Outcome { failed: 1, first_failure: Some("status 503".into()), ..rate(1.0) };
         let report = judged(vec![server(Kind::Typesense, 1, outcome)]);
         assert_eq!(report.failures, ["Typesense: term: 1 of 2 requests failed, the first with status 503"]);
+    }
+
+    #[test]
+    fn a_server_that_falls_behind_the_searches_or_the_import_is_marked() {
+        let during = |engine, unsent, import_seconds| {
+            let latency = Distribution { samples: 1, p99_ms: 2.0, ..Distribution::default() };
+            let searches = Outcome { unsent, latency, ..Outcome::default() };
+            let during = DuringImport {
+                search_rate: 50.0,
+                searches,
+                import_rate: 900.0,
+                seconds: 8.0,
+                import_seconds,
+            };
+            ServerResult { during_import: Some(during), ..ServerResult::new(engine) }
+        };
+        let report = judged(vec![
+            during(Kind::Shrike, 0, 8.5),
+            during(Kind::OpenSearch, 1, 8.0),
+            during(Kind::Meilisearch, 0, 9.5),
+        ]);
+        let markdown = report.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(
+            markdown.contains("| and, p99 ms at 50/s, importing 900/s | 2.00 | >2.00 | >2.00 |"),
+            "{markdown}"
+        );
     }
 
     #[test]

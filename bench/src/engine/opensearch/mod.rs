@@ -126,6 +126,14 @@ impl Engine for OpenSearch {
         self.bulk(body)
     }
 
+    fn write(&self, _position: usize, document: &Document) -> Request {
+        Request::json(
+            "PUT",
+            format!("/{}/_doc/{}?filter_path=result", self.index, document.id),
+            &document.json,
+        )
+    }
+
     fn check_batch(&self, reply: &str) -> Result<()> {
         let accepted = serde_json::from_str::<Value>(reply).is_ok_and(|reply| reply["errors"] == false);
         ensure!(accepted, "a document was refused: {}", excerpt(reply));
