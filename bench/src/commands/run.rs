@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +13,7 @@ use crate::host::{self, Machine, Scratch};
 use crate::library;
 use crate::query::Class;
 use crate::race::{Race, Settings};
-use crate::report::Report;
+use crate::report::{Plot, Report};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,6 +76,12 @@ pub struct Run {
     /// Skip the single writes, and the searches during an import
     #[arg(long)]
     no_writes: bool,
+    /// Also draw latency against throughput, as SVG; adds about 3 minutes for four servers
+    ///
+    /// After each class's open loop, a server is driven at 1/8, 1/4, 1/2, 3/4 and all of its own
+    /// top rate, each for 0.3 of the duration. Each class gets a panel of p99 against that rate.
+    #[arg(long, value_name = "FILE", conflicts_with = "no_open_loop")]
+    plot: Option<PathBuf>,
     /// Keep-alive connections, each with one search at a time
     #[arg(long, value_name = "N", default_value = "16")]
     connections: NonZeroUsize,
@@ -134,6 +140,7 @@ impl Run {
             count_sample: self.count_sample.get(),
             open_loop: !self.no_open_loop,
             writes: !self.no_writes,
+            curves: self.plot.is_some(),
         };
         let race = Race { corpus: &corpus, workloads: &workloads, settings: &settings, scratch: &scratch };
         let mut report = Report {
@@ -158,9 +165,10 @@ impl Run {
         print!("{report}");
 
         let output = self.output.unwrap_or_else(|| work.work_dir.join(format!("results-{}.json", work.seed)));
-        fs::write(&output, serde_json::to_vec_pretty(&report)?)
-            .with_context(|| format!("cannot write {}", output.display()))?;
-        eprintln!("raw results are in {}", output.display());
+        save("the raw results", &output, &serde_json::to_string_pretty(&report)?)?;
+        if let Some(path) = &self.plot {
+            save("the plots", path, &Plot(&report).to_string())?;
+        }
         ensure!(report.failures.is_empty(), "the run failed; the reasons end the report");
         Ok(())
     }
@@ -194,4 +202,10 @@ impl Run {
         );
         Ok(servers)
     }
+}
+
+fn save(what: &str, path: &Path, content: &str) -> Result<()> {
+    fs::write(path, content).with_context(|| format!("cannot write {what} to {}", path.display()))?;
+    eprintln!("{what} are in {}", path.display());
+    Ok(())
 }

@@ -27,6 +27,11 @@ use crate::query::{Class, Workload};
 pub use server::{COLLECTION, Server};
 pub use writes::{CLASS_DURING_IMPORT, DuringImport, WRITE_CLIENTS};
 
+/// The shares of a server's own top rate at which its latency curves are measured.
+const CURVE_SHARES: [f64; 5] = [0.125, 0.25, 0.5, 0.75, 1.0];
+/// A point of a curve lasts this share of the time of other figures, as there are over a hundred.
+const CURVE_POINT_DURATION: f64 = 0.3;
+
 /// How hard and how long each server is driven.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Settings {
@@ -40,6 +45,8 @@ pub struct Settings {
     pub open_loop: bool,
     /// Whether to measure single writes, and searches during an import.
     pub writes: bool,
+    /// Whether to measure latency at several rates.
+    pub curves: bool,
 }
 
 /// What one server measured. A failure leaves the later figures out.
@@ -68,6 +75,15 @@ pub struct ClassResult {
     pub closed_loop: Option<Outcome>,
     pub open_loop_rate: Option<f64>,
     pub open_loop: Option<Outcome>,
+    /// By rising rate.
+    pub curve: Vec<CurvePoint>,
+}
+
+/// An open loop at a share of the server's own top rate.
+#[derive(Debug, Serialize)]
+pub struct CurvePoint {
+    pub rate: f64,
+    pub outcome: Outcome,
 }
 
 impl ServerResult {
@@ -180,6 +196,11 @@ impl Race<'_> {
                 figures.open_loop_rate = Some(rate);
                 let outcome = figures.open_loop.insert(outcome.with_context(|| class.to_string())?);
                 eprintln!("{kind}: {class}: p99 {:.2} ms at {rate:.0} a second", outcome.latency.p99_ms);
+                if let Some(top) = figures.closed_loop.as_ref().filter(|_| self.settings.curves) {
+                    figures.curve = self
+                        .curve(&running.client, &requests, top.per_second)
+                        .with_context(|| class.to_string())?;
+                }
             }
             self.features(&running.client, result)?;
             let Some(import_rate) = import_rate.filter(|_| self.settings.writes) else { return Ok(()) };
@@ -187,6 +208,18 @@ impl Race<'_> {
             self.search_during_import(engine, &running.client, import_rate, result)
                 .context("searches during an import")
         })
+    }
+
+    /// Latency at rates up to `top_rate`, on a server that is warm.
+    fn curve(&self, client: &Client, requests: &[Request], top_rate: f64) -> Result<Vec<CurvePoint>> {
+        let wire = client.endpoint.serialize(requests);
+        let duration = Duration::from_secs_f64(self.settings.seconds * CURVE_POINT_DURATION);
+        let point = |share: &f64| {
+            let rate = (top_rate * share).max(1.0);
+            let plan = Plan::new(Pace::Open(rate), duration, self.settings.connections);
+            Ok(CurvePoint { rate, outcome: load::drive(&client.endpoint, &wire, plan)? })
+        };
+        CURVE_SHARES.iter().map(point).collect()
     }
 
     /// Finds the top rate of each feature class, first loading the collection that it needs.

@@ -3,6 +3,7 @@
 mod agreement;
 mod comparison;
 mod markdown;
+mod plot;
 pub mod table;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use crate::library::LibraryResult;
 use crate::query::{Class, Workload};
 use crate::race::{ServerResult, Settings};
 use agreement::Agreement;
+pub use plot::Plot;
 
 /// Everything that a run measured, and what is needed to repeat it.
 #[derive(Debug, Default, Serialize)]
@@ -44,8 +46,9 @@ impl Report {
         for ServerResult { engine, error, classes, during_import, .. } in &self.servers {
             self.failures.extend(error.iter().map(|error| format!("{engine}: {error}")));
             for (class, figures) in classes {
-                let failures =
-                    figures.closed_loop.iter().chain(&figures.open_loop).filter_map(|load| load.failure());
+                let curve = figures.curve.iter().map(|point| &point.outcome);
+                let loads = figures.closed_loop.iter().chain(&figures.open_loop).chain(curve);
+                let failures = loads.filter_map(|load| load.failure());
                 self.failures.extend(failures.map(|failure| format!("{engine}: {class}: {failure}")));
             }
             let failure = during_import.as_ref().and_then(|during| during.searches.failure());
