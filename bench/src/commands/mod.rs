@@ -5,6 +5,7 @@ mod load;
 mod queries;
 mod relevance;
 mod run;
+mod shards;
 mod spelling;
 mod target;
 
@@ -24,6 +25,7 @@ pub use load::Load;
 pub use queries::PrintQueries;
 pub use relevance::Relevance;
 pub use run::Run;
+pub use shards::Shards;
 pub use spelling::Spelling;
 
 const WORK_DIR: &str = "target/bench";

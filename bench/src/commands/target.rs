@@ -34,16 +34,19 @@ impl Target {
             let headers = self.api_key.iter().filter_map(|key| engine.authorization(key)).collect();
             return work(&Client::new(Endpoint { headers, ..endpoint }));
         }
-        let program = match &self.shrike {
-            Some(program) => program.clone(),
-            None => std::env::current_exe()?.with_file_name("shrike"),
-        };
-        let program = program.canonicalize().with_context(|| {
-            format!("no Shrike at {}; give --shrike PATH or --url URL", program.display())
-        })?;
+        let program = shrike_program(self.shrike.as_deref(), "--shrike PATH or --url URL")?;
         host::cleanup::on_signals()?;
         let scratch = Scratch::create(work_dir, false)?;
         let server = Server::new(Kind::Shrike, &program, &scratch)?;
         server.start(|client| server.engine.health(client))?.serve(|running| work(&running.client))
     }
+}
+
+/// The program that was given, or else the one beside this program. `flags` are the ways to name another.
+pub fn shrike_program(given: Option<&Path>, flags: &str) -> Result<PathBuf> {
+    let program = match given {
+        Some(program) => program.to_owned(),
+        None => std::env::current_exe()?.with_file_name("shrike"),
+    };
+    program.canonicalize().with_context(|| format!("no Shrike at {}; give {flags}", program.display()))
 }

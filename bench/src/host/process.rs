@@ -53,6 +53,14 @@ impl Process {
         super::proc_bytes(&format!("/proc/{}/smaps_rollup", self.child.id()), "Pss")
     }
 
+    /// The user and system time of all its threads so far, to the kernel's tick.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let path = format!("/proc/{}/stat", self.child.id());
+        let ticks = fs::read_to_string(&path).ok().and_then(|stat| cpu_ticks(&stat));
+        let ticks = ticks.with_context(|| format!("cannot read the CPU time in {path}"))?;
+        Ok(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
+    }
+
     /// Sends SIGTERM and waits for the exit.
     pub fn stop(mut self) -> Result<()> {
         self.ensure_running()?;
@@ -77,6 +85,12 @@ impl Process {
     }
 }
 
+/// The sum of fields 14 and 15. The second field is a name in brackets, which may hold anything.
+fn cpu_ticks(stat: &str) -> Option<u64> {
+    let mut times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).map(str::parse::<u64>);
+    Some(times.next()?.ok()? + times.next()?.ok()?)
+}
+
 impl Drop for Process {
     fn drop(&mut self) {
         let pid = Pid::from_child(&self.child);
@@ -97,6 +111,11 @@ mod tests {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
         Process::spawn(command, &folder.join("log")).unwrap()
+    }
+
+    #[test]
+    fn cpu_time_is_user_plus_system_whatever_the_name() {
+        assert_eq!(cpu_ticks("7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 300 21 5 5 20"), Some(321));
     }
 
     #[test]

@@ -325,7 +325,8 @@ fn ask(engine: &dyn Engine, client: &Client, request: &Request) -> Result<Answer
     engine.answer(&client.json(request)?)
 }
 
-fn requests(engine: &dyn Engine, workload: &Workload) -> Option<Vec<Request>> {
+/// The workload in the engine's terms, if it can express every query.
+pub fn requests(engine: &dyn Engine, workload: &Workload) -> Option<Vec<Request>> {
     workload.queries.iter().map(|query| engine.search(query)).collect()
 }
 

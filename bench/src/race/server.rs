@@ -18,6 +18,8 @@ pub struct Server<'a> {
     pub engine: Box<dyn Engine>,
     pub home: PathBuf,
     pub data: PathBuf,
+    /// Added to the engine's own command line.
+    pub arguments: Vec<String>,
     program: &'a Path,
     scratch: &'a Scratch,
 }
@@ -35,17 +37,17 @@ impl<'a> Server<'a> {
     pub fn new(kind: Kind, program: &'a Path, scratch: &'a Scratch) -> Result<Self> {
         let name = kind.slug();
         let (home, data) = (scratch.folder(&name)?, scratch.folder(&format!("{name}/data"))?);
-        Ok(Self { engine: kind.engine(COLLECTION), home, data, program, scratch })
+        Ok(Self { engine: kind.engine(COLLECTION), home, data, arguments: Vec::new(), program, scratch })
     }
 
     /// Starts the server on a free port, and waits until `ready` succeeds.
     pub fn start(&self, ready: impl Fn(&Client) -> Result<()>) -> Result<Running> {
         let [port, cluster_port] = host::free_ports()?;
         let api_key = &format!("{:016x}", fastrand::u64(..));
-        let Self { program, scratch, home, data, engine } = self;
+        let Self { program, scratch, home, data, engine, arguments } = self;
         let mut command =
             engine.command(&Launch { program, scratch, home, data, port, cluster_port, api_key })?;
-        command.current_dir(home);
+        command.args(arguments).current_dir(home);
         let headers = engine.authorization(api_key).into_iter().collect();
         let client = Client::new(Endpoint { headers, ..Endpoint::plain(format!("127.0.0.1:{port}")) });
 
