@@ -65,7 +65,7 @@ impl Kind {
             Self::Meilisearch => {
                 "queued as a task, and not searchable until that finishes, which no client waits for"
             }
-            Self::Typesense => "in its Raft log, and searchable",
+            Self::Typesense => "synced to its Raft log, and searchable",
         }
     }
 
