@@ -18,7 +18,7 @@ use ureq::http::Uri;
 
 use crate::corpus::{Corpus, FieldNames, debian};
 use crate::http::Endpoint;
-use crate::query::{self, Class, Workload};
+use crate::query::{self, Class, QueryFile, Workload};
 
 pub use corpus::BuildCorpus;
 pub use load::Load;
@@ -46,6 +46,12 @@ struct Work {
     /// Queries to draw for each class
     #[arg(long, value_name = "N", default_value = "20000")]
     queries: NonZeroUsize,
+    /// Take term, and, or and phrase from a JSON Lines file of {"query": TEXT}
+    ///
+    /// A line's form decides its class: `a` is term, `+a +b` is and, `a b` is or, and `"a b"` is
+    /// phrase. Lines of any other form are skipped. The other classes are still drawn.
+    #[arg(long, value_name = "FILE")]
+    query_file: Option<PathBuf>,
     /// Repeats an earlier run's queries [default: random, and printed]
     #[arg(long, value_name = "N", default_value_t = u64::from(fastrand::u32(..)), hide_default_value = true)]
     seed: u64,
@@ -61,6 +67,13 @@ impl Work {
         self.corpus.clone().unwrap_or_else(|| self.work_dir.join(CORPUS_FILE))
     }
 
+    /// A line for a report whose queries were not all drawn; otherwise empty.
+    fn query_note(&self) -> String {
+        let note =
+            |path: &PathBuf| format!("Term, and, or and phrase are the lines of {}.\n", path.display());
+        self.query_file.as_ref().map(note).unwrap_or_default()
+    }
+
     fn read_corpus(&self) -> Result<Corpus> {
         let path = self.corpus_path();
         if self.corpus.is_none() && !path.exists() {
@@ -72,12 +85,17 @@ impl Work {
     /// Draws each class that the corpus can serve, and says why it skips any other.
     fn draw(&self, corpus: &Corpus, classes: &[Class]) -> Result<Vec<Workload>> {
         eprintln!("{} documents; drawing queries with seed {}", corpus.documents.len(), self.seed);
+        let file = self.query_file.as_deref().map(QueryFile::read).transpose()?;
+        if let Some(file) = file.as_ref().filter(|file| file.skipped > 0) {
+            eprintln!("skipping {} lines of the query file, whose form fits no class", file.skipped);
+        }
         let mut workloads = Vec::new();
         for (index, &class) in classes.iter().enumerate() {
             if classes[..index].contains(&class) {
                 continue;
             }
-            match query::draw(corpus, class, self.queries.get(), self.seed) {
+            let read = file.as_ref().and_then(|file| file.workload(corpus, class));
+            match read.unwrap_or_else(|| query::draw(corpus, class, self.queries.get(), self.seed)) {
                 Ok(workload) => workloads.push(workload),
                 Err(reason) => eprintln!("skipping the {class} class: {reason}"),
             }

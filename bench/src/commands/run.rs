@@ -150,6 +150,7 @@ impl Run {
             corpus_bytes: corpus.bytes(),
             seed: work.seed,
             queries_per_class: work.queries.get(),
+            query_note: work.query_note(),
             classes: workloads.iter().map(|workload| workload.class).collect(),
             servers: race.run(&servers),
             settings,

@@ -83,7 +83,7 @@ impl Shards {
         }
         let Machine { cpu, cores, .. } = Machine::detect();
         println!(
-            "{} documents, {} queries a class, seed {}. {cpu}, {cores} cores.\n\n{}\n\
+            "{} documents, {} queries a class, seed {}. {cpu}, {cores} cores.\n{}\n{}\n\
              The last column is a model, not a measurement: {MODEL_CORES} cores divided by the line's cost at {MODEL_CORES} shards.\n\
              It assumes cores like these, all busy, and no limit in memory or the network. Shards that share a core\n\
              pay for switching, and do not pay for reaching a distant core. A fixed cost below zero means that the cost\n\
@@ -91,6 +91,7 @@ impl Shards {
             whole(corpus.documents.len() as u64),
             whole(self.work.queries.get() as u64),
             self.work.seed,
+            self.work.query_note(),
             self.table(&workloads, &columns)
         );
         Ok(())

@@ -5,6 +5,7 @@
 
 mod draw;
 mod features;
+mod file;
 
 use std::fmt;
 
@@ -14,6 +15,7 @@ use crate::corpus::Corpus;
 use crate::corpus::derived::Point;
 
 pub use draw::draw;
+pub use file::QueryFile;
 
 /// Hits in every answer.
 pub const HITS: usize = 10;

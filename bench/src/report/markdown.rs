@@ -24,6 +24,7 @@ impl Display for Report {
             machine.memory_bytes as f64 / 1e9,
             machine.kernel
         )?;
+        out.write_str(&self.query_note)?;
         if !self.servers.is_empty() {
             writeln!(
                 out,

@@ -27,6 +27,8 @@ pub struct Report {
     pub corpus_bytes: u64,
     pub seed: u64,
     pub queries_per_class: usize,
+    /// Where the queries came from, if they were not all drawn.
+    pub query_note: String,
     pub classes: Vec<Class>,
     pub settings: Settings,
     pub servers: Vec<ServerResult>,
