@@ -9,7 +9,7 @@ mod shards;
 mod spelling;
 mod target;
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use ureq::http::Uri;
 
 use crate::corpus::{Corpus, FieldNames, debian};
 use crate::http::Endpoint;
-use crate::query::{self, Class, QueryFile, Workload};
+use crate::query::{self, Class, HITS, Page, QueryFile, Workload};
 
 pub use corpus::BuildCorpus;
 pub use load::Load;
@@ -52,6 +52,15 @@ struct Work {
     /// phrase. Lines of any other form are skipped. The other classes are still drawn.
     #[arg(long, value_name = "FILE")]
     query_file: Option<PathBuf>,
+    /// Hits in each answer over HTTP, in the classes from term to instant; at most 250
+    #[arg(long, value_name = "N", default_value_t = HITS as u8, value_parser = clap::value_parser!(u8).range(1..=250))]
+    per_page: u8,
+    /// Which page of those hits to ask for
+    ///
+    /// Meilisearch serves no hit past the 1,000th and OpenSearch none past the 10,000th, so they
+    /// are not measured on such a page. A query with too few matches gets an empty page.
+    #[arg(long, value_name = "N", default_value = "1")]
+    page: NonZeroU16,
     /// Repeats an earlier run's queries [default: random, and printed]
     #[arg(long, value_name = "N", default_value_t = u64::from(fastrand::u32(..)), hide_default_value = true)]
     seed: u64,
@@ -67,11 +76,20 @@ impl Work {
         self.corpus.clone().unwrap_or_else(|| self.work_dir.join(CORPUS_FILE))
     }
 
-    /// A line for a report whose queries were not all drawn; otherwise empty.
+    fn page(&self) -> Page {
+        Page { size: self.per_page.into(), number: self.page.get().into() }
+    }
+
+    /// Lines for a report, on how its queries differ from the usual ones.
     fn query_note(&self) -> String {
         let note =
             |path: &PathBuf| format!("Term, and, or and phrase are the lines of {}.\n", path.display());
-        self.query_file.as_ref().map(note).unwrap_or_default()
+        let mut lines = self.query_file.as_ref().map(note).unwrap_or_default();
+        if self.page() != Page::default() {
+            let Page { size, number } = self.page();
+            lines += &format!("Over HTTP, term to instant ask for page {number}, at {size} hits a page.\n");
+        }
+        lines
     }
 
     fn read_corpus(&self) -> Result<Corpus> {
@@ -99,6 +117,9 @@ impl Work {
                 Ok(workload) => workloads.push(workload),
                 Err(reason) => eprintln!("skipping the {class} class: {reason}"),
             }
+        }
+        for workload in workloads.iter_mut().filter(|workload| !workload.class.is_feature()) {
+            workload.queries.iter_mut().for_each(|query| query.page = self.page());
         }
         ensure!(!workloads.is_empty(), "the corpus can serve none of the chosen classes");
         Ok(workloads)

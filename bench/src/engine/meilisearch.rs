@@ -12,12 +12,14 @@ use crate::corpus::derived::{Extra, Feature, Point};
 use crate::corpus::{Corpus, Document, Field};
 use crate::host::Scratch;
 use crate::http::{Client, Request, part};
-use crate::query::{FACET_VALUES, Filter, HITS, Matching, Query};
+use crate::query::{FACET_VALUES, Filter, Matching, Query};
 
 /// Meilisearch allows few characters in a key, so documents get their position as one.
 const PRIMARY_KEY: &str = "_n";
 /// The only field that may hold a place.
 const GEO: &str = "_geo";
+/// Its default `maxTotalHits`. A page past it comes back empty, which must not count as work.
+const HITS_MAX: usize = 1_000;
 
 /// Keeps its default ranking rules and its cap on counting.
 pub struct Meilisearch {
@@ -132,10 +134,13 @@ impl Engine for Meilisearch {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
-        if query.group_by.is_some() || query.completes {
+        if query.group_by.is_some() || query.completes || query.page.end() > HITS_MAX {
             return None;
         }
-        let mut body = json!({"limit": HITS});
+        let mut body = json!({"limit": query.page.size});
+        if query.page.offset() > 0 {
+            body["offset"] = query.page.offset().into();
+        }
         if let Some(text) = &query.text {
             body["q"] = match text.matching {
                 Matching::Any | Matching::Infix => return None,

@@ -21,7 +21,7 @@ use serde_json::Value;
 use crate::corpus::{Corpus, Document};
 use crate::host::Scratch;
 use crate::http::{Client, Request};
-use crate::query::{GROUP_HITS, HITS, Query};
+use crate::query::{GROUP_HITS, Query};
 
 pub use import::{Import, ensure_holds, fill, import};
 pub use shrike::{separators as shrike_separators, suggestions};
@@ -114,7 +114,7 @@ pub struct Answer {
 impl Answer {
     /// Whether it holds all that `query` asks for.
     pub fn is_whole(&self, query: &Query) -> bool {
-        let page = self.found.min(HITS as u64) as usize;
+        let page = (self.found as usize).saturating_sub(query.page.offset()).min(query.page.size);
         let has_hits = match query.group_by {
             // The count does not say how many groups there are, but each has a hit.
             Some(_) => {
@@ -215,7 +215,7 @@ fn lengths(reply: &Value, outer: &str, inner: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::query::{Filter, Matching, Text};
+    use crate::query::{Filter, Matching, Page, Text};
 
     fn text(matching: Matching) -> Query {
         let words = vec!["of".into(), "été".into()];
@@ -280,6 +280,18 @@ mod tests {
         assert!(plain.is_whole(&Query::default()) && !plain.is_whole(&snippets) && !plain.is_whole(&groups));
         assert!(Answer { snippets: 10, ..plain }.is_whole(&snippets));
         assert!(Answer { hits: 2, grouped_hits: 4, ..plain }.is_whole(&groups));
+    }
+
+    #[test]
+    fn a_page_is_asked_for_unless_it_is_past_the_engines_limit() {
+        let page = |number| Query { page: Page { size: 100, number }, ..Query::default() };
+        let body = |kind, number| request(kind, &page(number)).map(|request| request.body.unwrap().1);
+        assert!(request(Kind::Shrike, &page(3)).unwrap().target.ends_with("per_page=100&page=3"));
+        assert!(body(Kind::OpenSearch, 100).unwrap().contains(r#""from":9900"#));
+        assert!(body(Kind::Meilisearch, 10).unwrap().contains(r#""offset":900"#));
+        assert_eq!((body(Kind::OpenSearch, 101), body(Kind::Meilisearch, 11)), (None, None));
+        let last = Answer { found: 250, hits: 50, grouped_hits: 0, snippets: 0, facets: 0 };
+        assert!(last.is_whole(&page(3)) && !last.is_whole(&page(2)));
     }
 
     #[test]

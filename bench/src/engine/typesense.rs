@@ -11,7 +11,7 @@ use crate::corpus::derived::{Extra, Feature, Point, field};
 use crate::corpus::{Corpus, Document, Field, ValueType};
 use crate::host::Scratch;
 use crate::http::{Client, Request, excerpt, part};
-use crate::query::{Filter, GROUP_HITS, Matching, Query};
+use crate::query::{Filter, GROUP_HITS, Matching, Page, Query};
 
 /// Spares the further searches that are made when a query finds little.
 pub const NO_WIDENING: [(&str, &str); 2] = [("drop_tokens_threshold", "0"), ("split_join_tokens", "off")];
@@ -99,6 +99,10 @@ impl Typesense {
         }
         if !query.facets.is_empty() {
             parameters.append_pair("facet_by", &query.facets.join(","));
+        }
+        if query.page != Page::default() {
+            parameters.append_pair("per_page", &query.page.size.to_string());
+            parameters.append_pair("page", &query.page.number.to_string());
         }
         // The default numbers of hits and of facet values are the ones that the bench wants.
         Request::new(

@@ -17,7 +17,7 @@ use crate::corpus::derived::Point;
 pub use draw::draw;
 pub use file::QueryFile;
 
-/// Hits in every answer.
+/// Hits in an answer, unless a [`Page`] says otherwise.
 pub const HITS: usize = 10;
 /// Values in every facet of an answer.
 pub const FACET_VALUES: usize = 10;
@@ -120,7 +120,33 @@ pub enum Filter {
     Shop(Vec<Filter>),
 }
 
-/// A request for [`HITS`] whole documents and the number of matches.
+/// Which of the ranked hits to return.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Page {
+    pub size: usize,
+    /// From 1.
+    pub number: usize,
+}
+
+impl Page {
+    /// The hits on the pages before it.
+    pub fn offset(self) -> usize {
+        (self.number - 1) * self.size
+    }
+
+    /// The hits on it and the pages before it.
+    pub fn end(self) -> usize {
+        self.number * self.size
+    }
+}
+
+impl Default for Page {
+    fn default() -> Self {
+        Self { size: HITS, number: 1 }
+    }
+}
+
+/// A request for a page of whole documents and the number of matches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Query {
     pub text: Option<Text>,
@@ -131,6 +157,7 @@ pub struct Query {
     /// A place to sort by, nearest first, in place of relevance.
     pub nearest_to: Option<Point>,
     pub facets: Vec<String>,
+    pub page: Page,
     /// Asks for [`HITS`] groups of [`GROUP_HITS`] documents that share this field's value.
     pub group_by: Option<String>,
     /// Asks for each hit's id and a marked snippet of this field, in place of the document.

@@ -27,7 +27,7 @@ pub struct Report {
     pub corpus_bytes: u64,
     pub seed: u64,
     pub queries_per_class: usize,
-    /// Where the queries came from, if they were not all drawn.
+    /// How the queries differ from the usual ones, if they do.
     pub query_note: String,
     pub classes: Vec<Class>,
     pub settings: Settings,

@@ -15,10 +15,12 @@ use super::{Answer, Engine, Launch, length, lengths};
 use crate::corpus::derived::{Extra, field};
 use crate::corpus::{Corpus, Document};
 use crate::http::{Client, Request, excerpt, part};
-use crate::query::{FACET_VALUES, Filter, GROUP_HITS, HITS, Matching, Query, Text};
+use crate::query::{FACET_VALUES, Filter, GROUP_HITS, Matching, Query, Text};
 
 /// About the length of Typesense's snippets, which have four words on each side of the match.
 const SNIPPET_CHARACTERS: usize = 60;
+/// Its default `max_result_window`.
+const HITS_MAX: usize = 10_000;
 
 /// Cuts words as Shrike does, so that their counts can be compared.
 pub struct OpenSearch {
@@ -156,7 +158,7 @@ impl Engine for OpenSearch {
     }
 
     fn search(&self, query: &Query) -> Option<Request> {
-        if query.completes {
+        if query.completes || query.page.end() > HITS_MAX {
             return None;
         }
         let clause = match (&query.text, query.filters.as_slice()) {
@@ -166,7 +168,10 @@ impl Engine for OpenSearch {
                 "filter": filter_clauses(filters, ""),
             }}),
         };
-        let mut body = json!({"size": HITS, "track_total_hits": true, "query": clause});
+        let mut body = json!({"size": query.page.size, "track_total_hits": true, "query": clause});
+        if query.page.offset() > 0 {
+            body["from"] = query.page.offset().into();
+        }
         if let Some(field) = &query.sort_descending {
             body["sort"] = json!([{field: "desc"}]);
         }
