@@ -37,8 +37,8 @@ const PASS_TIMEOUT: Duration = Duration::from_secs(3_600);
 /// system time is read from /proc.
 ///
 /// A line, fitted by least squares of relative errors, gives a fixed cost and a cost per shard.
-/// The predicted rate is 64 cores divided by the line's cost at 64 shards. It is a model, not a
-/// measurement.
+/// The predicted rate is 64 cores divided by the cost at 64 shards: the line's, or the measured
+/// one if that is higher. It is a model, not a measurement.
 #[derive(Debug, clap::Args)]
 #[command(verbatim_doc_comment, after_long_help = EXAMPLES)]
 pub struct Shards {
@@ -84,7 +84,8 @@ impl Shards {
         let Machine { cpu, cores, .. } = Machine::detect();
         println!(
             "{} documents, {} queries a class, seed {}. {cpu}, {cores} cores.\n{}\n{}\n\
-             The last column is a model, not a measurement: {MODEL_CORES} cores divided by the line's cost at {MODEL_CORES} shards.\n\
+             The last column is a model, not a measurement: {MODEL_CORES} cores divided by the cost at {MODEL_CORES} shards,\n\
+             which is the line's, or the measured one if that is higher.\n\
              It assumes cores like these, all busy, and no limit in memory or the network. Shards that share a core\n\
              pay for switching, and do not pay for reaching a distant core. A fixed cost below zero means that the cost\n\
              grows faster than a line.",
@@ -158,7 +159,7 @@ impl Shards {
             row.extend(points.iter().map(|&(_, micros)| figure(micros)));
             row.extend([figure(line.fixed), figure(line.per_shard)]);
             row.push(format!("{:.0}%", line.worst_misfit(&points) * 100.0));
-            row.push(line.queries_per_second(MODEL_CORES).map_or_else(|| "-".into(), figure));
+            row.push(line.queries_per_second(MODEL_CORES, &points).map_or_else(|| "-".into(), figure));
             rows.push(row);
         }
         Table(rows)
@@ -193,8 +194,10 @@ impl Line {
     }
 
     /// With a shard on each core. `None` if noise has tilted the line down to no cost at all.
-    fn queries_per_second(&self, cores: f64) -> Option<f64> {
-        let micros = self.micros(cores);
+    /// The line may not promise more than a point that was measured with that many shards.
+    fn queries_per_second(&self, cores: f64, points: &[(f64, f64)]) -> Option<f64> {
+        let measured = points.iter().filter(|&&(shards, _)| shards == cores).map(|&(_, micros)| micros);
+        let micros = measured.fold(self.micros(cores), f64::max);
         (micros > 0.0).then(|| cores * 1e6 / micros)
     }
 }
@@ -207,13 +210,18 @@ mod tests {
     fn the_fit_minimises_relative_errors() {
         let points = [(1.0, 30.0), (1.0, 60.0), (9.0, 116.0)];
         let line = Line::fit(&points);
-        let found =
-            [line.fixed, line.per_shard, line.worst_misfit(&points), line.queries_per_second(7.0).unwrap()];
+        let found = [
+            line.fixed,
+            line.per_shard,
+            line.worst_misfit(&points),
+            line.queries_per_second(7.0, &points).unwrap(),
+        ];
         assert_eq!(found.map(figure), ["26.0", "10.0", "0.400", "72,917"]);
+        assert_eq!(line.queries_per_second(1.0, &points), Some(1e6 / 60.0));
     }
 
     #[test]
     fn a_falling_line_predicts_nothing() {
-        assert_eq!(Line::fit(&[(1.0, 50.0), (2.0, 40.0)]).queries_per_second(64.0), None);
+        assert_eq!(Line::fit(&[(1.0, 50.0), (2.0, 40.0)]).queries_per_second(64.0, &[]), None);
     }
 }
