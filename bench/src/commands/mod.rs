@@ -5,10 +5,11 @@ mod load;
 mod queries;
 mod relevance;
 mod run;
+mod shards;
 mod spelling;
 mod target;
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -17,13 +18,14 @@ use ureq::http::Uri;
 
 use crate::corpus::{Corpus, FieldNames, debian};
 use crate::http::Endpoint;
-use crate::query::{self, Class, Workload};
+use crate::query::{self, Class, HITS, Page, QueryFile, Workload};
 
 pub use corpus::BuildCorpus;
 pub use load::Load;
 pub use queries::PrintQueries;
 pub use relevance::Relevance;
 pub use run::Run;
+pub use shards::Shards;
 pub use spelling::Spelling;
 
 const WORK_DIR: &str = "target/bench";
@@ -44,6 +46,21 @@ struct Work {
     /// Queries to draw for each class
     #[arg(long, value_name = "N", default_value = "20000")]
     queries: NonZeroUsize,
+    /// Take term, and, or and phrase from a JSON Lines file of {"query": TEXT}
+    ///
+    /// A line's form decides its class: `a` is term, `+a +b` is and, `a b` is or, and `"a b"` is
+    /// phrase. Lines of any other form are skipped. The other classes are still drawn.
+    #[arg(long, value_name = "FILE")]
+    query_file: Option<PathBuf>,
+    /// Hits in each answer over HTTP, in the classes from term to instant; at most 250
+    #[arg(long, value_name = "N", default_value_t = HITS as u8, value_parser = clap::value_parser!(u8).range(1..=250))]
+    per_page: u8,
+    /// Which page of those hits to ask for
+    ///
+    /// Meilisearch serves no hit past the 1,000th and OpenSearch none past the 10,000th, so they
+    /// are not measured on such a page. A query with too few matches gets an empty page.
+    #[arg(long, value_name = "N", default_value = "1")]
+    page: NonZeroU16,
     /// Repeats an earlier run's queries [default: random, and printed]
     #[arg(long, value_name = "N", default_value_t = u64::from(fastrand::u32(..)), hide_default_value = true)]
     seed: u64,
@@ -59,6 +76,22 @@ impl Work {
         self.corpus.clone().unwrap_or_else(|| self.work_dir.join(CORPUS_FILE))
     }
 
+    fn page(&self) -> Page {
+        Page { size: self.per_page.into(), number: self.page.get().into() }
+    }
+
+    /// Lines for a report, on how its queries differ from the usual ones.
+    fn query_note(&self) -> String {
+        let note =
+            |path: &PathBuf| format!("Term, and, or and phrase are the lines of {}.\n", path.display());
+        let mut lines = self.query_file.as_ref().map(note).unwrap_or_default();
+        if self.page() != Page::default() {
+            let Page { size, number } = self.page();
+            lines += &format!("Over HTTP, term to instant ask for page {number}, at {size} hits a page.\n");
+        }
+        lines
+    }
+
     fn read_corpus(&self) -> Result<Corpus> {
         let path = self.corpus_path();
         if self.corpus.is_none() && !path.exists() {
@@ -70,15 +103,23 @@ impl Work {
     /// Draws each class that the corpus can serve, and says why it skips any other.
     fn draw(&self, corpus: &Corpus, classes: &[Class]) -> Result<Vec<Workload>> {
         eprintln!("{} documents; drawing queries with seed {}", corpus.documents.len(), self.seed);
+        let file = self.query_file.as_deref().map(QueryFile::read).transpose()?;
+        if let Some(file) = file.as_ref().filter(|file| file.skipped > 0) {
+            eprintln!("skipping {} lines of the query file, whose form fits no class", file.skipped);
+        }
         let mut workloads = Vec::new();
         for (index, &class) in classes.iter().enumerate() {
             if classes[..index].contains(&class) {
                 continue;
             }
-            match query::draw(corpus, class, self.queries.get(), self.seed) {
+            let read = file.as_ref().and_then(|file| file.workload(corpus, class));
+            match read.unwrap_or_else(|| query::draw(corpus, class, self.queries.get(), self.seed)) {
                 Ok(workload) => workloads.push(workload),
                 Err(reason) => eprintln!("skipping the {class} class: {reason}"),
             }
+        }
+        for workload in workloads.iter_mut().filter(|workload| !workload.class.is_feature()) {
+            workload.queries.iter_mut().for_each(|query| query.page = self.page());
         }
         ensure!(!workloads.is_empty(), "the corpus can serve none of the chosen classes");
         Ok(workloads)

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +13,7 @@ use crate::host::{self, Machine, Scratch};
 use crate::library;
 use crate::query::Class;
 use crate::race::{Race, Settings};
-use crate::report::Report;
+use crate::report::{Plot, Report};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,10 +42,18 @@ enum Entrant {
 /// Each server runs alone, on 127.0.0.1, with a scratch data directory. It imports the corpus,
 /// settles, and is driven in a closed loop to find its top rate for each class. It is then
 /// restarted and driven in an open loop, where every server gets half of the best peer's top
-/// rate. Last come geo, group, join, nested, infix and highlight, in a closed loop only, on
+/// rate. Then come geo, group, join, nested, infix and highlight, in a closed loop only, on
 /// collections derived from the corpus. Under root, the peers run as `nobody`.
 ///
-/// The report goes to standard output as Markdown. The run fails if any reply is not 200, or if
+/// Next, 64 clients write one document at a time to a new collection. The clock runs until all
+/// are durable and searchable, and the collection must then hold every one that was acknowledged.
+///
+/// Last, the open loop of `and` is repeated for twice the duration, while copies of the corpus
+/// are imported under new ids into the collection that it searches. The import is paced at
+/// OpenSearch's top import rate; without OpenSearch at the best peer's, and without a peer at half
+/// of Shrike's. A server that ends over a second behind either pace is marked with `>`.
+///
+/// The report goes to standard output as Markdown. The run fails if any reply is not 2xx, or if
 /// Shrike's counts disagree with OpenSearch's or Tantivy's. Keep the machine otherwise idle.
 #[derive(Debug, clap::Args)]
 #[command(verbatim_doc_comment, after_long_help = EXAMPLES)]
@@ -65,6 +73,15 @@ pub struct Run {
     /// Skip the open loop, which nearly halves the run
     #[arg(long)]
     no_open_loop: bool,
+    /// Skip the single writes, and the searches during an import
+    #[arg(long)]
+    no_writes: bool,
+    /// Also draw latency against throughput, as SVG; adds about 3 minutes for four servers
+    ///
+    /// After each class's open loop, a server is driven at 1/8, 1/4, 1/2, 3/4 and all of its own
+    /// top rate, each for 0.3 of the duration. Each class gets a panel of p99 against that rate.
+    #[arg(long, value_name = "FILE", conflicts_with = "no_open_loop")]
+    plot: Option<PathBuf>,
     /// Keep-alive connections, each with one search at a time
     #[arg(long, value_name = "N", default_value = "16")]
     connections: NonZeroUsize,
@@ -122,6 +139,8 @@ impl Run {
             import_clients: self.import_clients.map_or_else(host::cores, usize::from),
             count_sample: self.count_sample.get(),
             open_loop: !self.no_open_loop,
+            writes: !self.no_writes,
+            curves: self.plot.is_some(),
         };
         let race = Race { corpus: &corpus, workloads: &workloads, settings: &settings, scratch: &scratch };
         let mut report = Report {
@@ -131,6 +150,7 @@ impl Run {
             corpus_bytes: corpus.bytes(),
             seed: work.seed,
             queries_per_class: work.queries.get(),
+            query_note: work.query_note(),
             classes: workloads.iter().map(|workload| workload.class).collect(),
             servers: race.run(&servers),
             settings,
@@ -146,9 +166,10 @@ impl Run {
         print!("{report}");
 
         let output = self.output.unwrap_or_else(|| work.work_dir.join(format!("results-{}.json", work.seed)));
-        fs::write(&output, serde_json::to_vec_pretty(&report)?)
-            .with_context(|| format!("cannot write {}", output.display()))?;
-        eprintln!("raw results are in {}", output.display());
+        save("the raw results", &output, &serde_json::to_string_pretty(&report)?)?;
+        if let Some(path) = &self.plot {
+            save("the plots", path, &Plot(&report).to_string())?;
+        }
         ensure!(report.failures.is_empty(), "the run failed; the reasons end the report");
         Ok(())
     }
@@ -182,4 +203,10 @@ impl Run {
         );
         Ok(servers)
     }
+}
+
+fn save(what: &str, path: &Path, content: &str) -> Result<()> {
+    fs::write(path, content).with_context(|| format!("cannot write {what} to {}", path.display()))?;
+    eprintln!("{what} are in {}", path.display());
+    Ok(())
 }

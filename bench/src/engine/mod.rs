@@ -21,9 +21,9 @@ use serde_json::Value;
 use crate::corpus::{Corpus, Document};
 use crate::host::Scratch;
 use crate::http::{Client, Request};
-use crate::query::{GROUP_HITS, HITS, Query};
+use crate::query::{GROUP_HITS, Query};
 
-pub use import::{fill, import};
+pub use import::{Import, ensure_holds, fill, import};
 pub use shrike::{separators as shrike_separators, suggestions};
 
 /// The longest wait for a server to index or merge.
@@ -55,6 +55,18 @@ impl Kind {
     /// The name in flags and file names.
     pub fn slug(self) -> String {
         self.to_string().to_lowercase()
+    }
+
+    /// What has happened to a document by the time that its write is acknowledged.
+    pub fn acknowledgement(self) -> &'static str {
+        match self {
+            Self::Shrike => "synced to its log, and searchable",
+            Self::OpenSearch => "synced to its translog, but not searchable until the one refresh at the end",
+            Self::Meilisearch => {
+                "queued as a task, and not searchable until that finishes, which no client waits for"
+            }
+            Self::Typesense => "synced to its Raft log, and searchable",
+        }
     }
 
     /// Whether it cuts and matches words as Shrike does, so that their counts must agree.
@@ -102,7 +114,7 @@ pub struct Answer {
 impl Answer {
     /// Whether it holds all that `query` asks for.
     pub fn is_whole(&self, query: &Query) -> bool {
-        let page = self.found.min(HITS as u64) as usize;
+        let page = (self.found as usize).saturating_sub(query.page.offset()).min(query.page.size);
         let has_hits = match query.group_by {
             // The count does not say how many groups there are, but each has a hit.
             Some(_) => {
@@ -149,6 +161,10 @@ pub trait Engine: Sync {
 
     /// The request that imports `documents`, which start at position `first` in the corpus.
     fn batch(&self, first: usize, documents: &[Document]) -> Request;
+
+    /// The request that adds one document, at `position`. A refusal is not 2xx, or fails
+    /// [`Self::finish_import`].
+    fn write(&self, position: usize, document: &Document) -> Request;
 
     /// Fails if the reply to a batch reports a refused document.
     fn check_batch(&self, reply: &str) -> Result<()>;
@@ -199,7 +215,7 @@ fn lengths(reply: &Value, outer: &str, inner: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::query::{Filter, Matching, Text};
+    use crate::query::{Filter, Matching, Page, Text};
 
     fn text(matching: Matching) -> Query {
         let words = vec!["of".into(), "été".into()];
@@ -267,6 +283,18 @@ mod tests {
     }
 
     #[test]
+    fn a_page_is_asked_for_unless_it_is_past_the_engines_limit() {
+        let page = |number| Query { page: Page { size: 100, number }, ..Query::default() };
+        let body = |kind, number| request(kind, &page(number)).map(|request| request.body.unwrap().1);
+        assert!(request(Kind::Shrike, &page(3)).unwrap().target.ends_with("per_page=100&page=3"));
+        assert!(body(Kind::OpenSearch, 100).unwrap().contains(r#""from":9900"#));
+        assert!(body(Kind::Meilisearch, 10).unwrap().contains(r#""offset":900"#));
+        assert_eq!((body(Kind::OpenSearch, 101), body(Kind::Meilisearch, 11)), (None, None));
+        let last = Answer { found: 250, hits: 50, grouped_hits: 0, snippets: 0, facets: 0 };
+        assert!(last.is_whole(&page(3)) && !last.is_whole(&page(2)));
+    }
+
+    #[test]
     fn filter_values_are_quoted() {
         let filters = vec![
             Filter::Equals { field: "brand".into(), value: r#"A && "B""#.into() },
@@ -277,6 +305,19 @@ mod tests {
         let (_, body) = request(Kind::Meilisearch, &query).unwrap().body.unwrap();
         let body: Value = serde_json::from_str(&body).unwrap();
         assert_eq!(body["filter"], serde_json::json!([r#""brand" = "A && \"B\"""#, r#""price" <= 20"#]));
+    }
+
+    #[test]
+    fn a_single_write_takes_each_engines_own_route() {
+        let document = Document { id: "a".into(), json: r#"{"id":"a"}"#.into(), ..Document::default() };
+        for (kind, target, body) in [
+            (Kind::Shrike, "/collections/c/documents", r#"{"id":"a"}"#),
+            (Kind::OpenSearch, "/c/_doc/a?filter_path=result", r#"{"id":"a"}"#),
+            (Kind::Meilisearch, "/indexes/c/documents", r#"{"_n":7,"id":"a"}"#),
+        ] {
+            let request = kind.engine("c").write(7, &document);
+            assert_eq!((&*request.target, request.body.unwrap().1.trim()), (target, body));
+        }
     }
 
     #[test]

@@ -3,11 +3,13 @@
 //! 1. Import, settle, sample the counts, find each class's top rate, take memory and disk.
 //! 2. Restart, warm up again, and measure each class's latency in an open loop. Then load and
 //!    measure the feature classes, whose collections must not count in memory, disk or restart.
+//!    Last come the figures that add documents.
 //!
 //! Latencies compare only at equal load, and that load follows from every peer's top rate. So
 //! the first round ends for all servers before the second starts for any.
 
 mod server;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +25,12 @@ use crate::http::{Client, Request};
 use crate::load::{self, Outcome, Pace, Plan};
 use crate::query::{Class, Workload};
 pub use server::{COLLECTION, Server};
+pub use writes::{CLASS_DURING_IMPORT, DuringImport, WRITE_CLIENTS};
+
+/// The shares of a server's own top rate at which its latency curves are measured.
+const CURVE_SHARES: [f64; 5] = [0.125, 0.25, 0.5, 0.75, 1.0];
+/// A point of a curve lasts this share of the time of other figures, as there are over a hundred.
+const CURVE_POINT_DURATION: f64 = 0.3;
 
 /// How hard and how long each server is driven.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,6 +43,10 @@ pub struct Settings {
     /// Queries of each class whose counts are compared.
     pub count_sample: usize,
     pub open_loop: bool,
+    /// Whether to measure single writes, and searches during an import.
+    pub writes: bool,
+    /// Whether to measure latency at several rates.
+    pub curves: bool,
 }
 
 /// What one server measured. A failure leaves the later figures out.
@@ -50,6 +62,8 @@ pub struct ServerResult {
     pub restart_seconds: Option<f64>,
     /// Only the classes that the engine can express.
     pub classes: BTreeMap<Class, ClassResult>,
+    pub writes_per_second: Option<f64>,
+    pub during_import: Option<DuringImport>,
     pub error: Option<String>,
 }
 
@@ -61,6 +75,15 @@ pub struct ClassResult {
     pub closed_loop: Option<Outcome>,
     pub open_loop_rate: Option<f64>,
     pub open_loop: Option<Outcome>,
+    /// By rising rate.
+    pub curve: Vec<CurvePoint>,
+}
+
+/// An open loop at a share of the server's own top rate.
+#[derive(Debug, Serialize)]
+pub struct CurvePoint {
+    pub rate: f64,
+    pub outcome: Outcome,
 }
 
 impl ServerResult {
@@ -76,6 +99,8 @@ impl ServerResult {
             disk_bytes: None,
             restart_seconds: None,
             classes: BTreeMap::new(),
+            writes_per_second: None,
+            during_import: None,
             error: None,
         }
     }
@@ -96,9 +121,9 @@ impl Race<'_> {
         for ((_, program), result) in entrants.iter().zip(&mut results) {
             attempt(result, |result| self.first_round(program, result));
         }
-        let rates = open_loop_rates(&results);
+        let (rates, import_rate) = (open_loop_rates(&results), writes::import_rate(&results));
         for ((_, program), result) in entrants.iter().zip(&mut results) {
-            attempt(result, |result| self.second_round(program, &rates, result));
+            attempt(result, |result| self.second_round(program, &rates, import_rate, result));
         }
         results
     }
@@ -135,15 +160,15 @@ impl Race<'_> {
         &self,
         program: &Path,
         rates: &BTreeMap<Class, f64>,
+        import_rate: Option<f64>,
         result: &mut ServerResult,
     ) -> Result<()> {
         let kind = result.engine;
         let server = Server::new(kind, program, self.scratch)?;
         let engine = &*server.engine;
         let holds_all = |client: &Client| {
-            let (held, imported) = (engine.document_count(client)?, self.corpus.documents.len());
-            ensure!(held == imported as u64, "{held} of {imported} documents are there after the restart");
-            Ok(())
+            engine::ensure_holds(engine, client, self.corpus.documents.len() as u64)
+                .context("after the restart")
         };
         let probe = self.restart_probe(&server, result);
         let answers_rightly = |client: &Client| {
@@ -171,14 +196,34 @@ impl Race<'_> {
                 figures.open_loop_rate = Some(rate);
                 let outcome = figures.open_loop.insert(outcome.with_context(|| class.to_string())?);
                 eprintln!("{kind}: {class}: p99 {:.2} ms at {rate:.0} a second", outcome.latency.p99_ms);
+                if let Some(top) = figures.closed_loop.as_ref().filter(|_| self.settings.curves) {
+                    figures.curve = self
+                        .curve(&running.client, &requests, top.per_second)
+                        .with_context(|| class.to_string())?;
+                }
             }
-            self.features(&running.client, result)
+            self.features(&running.client, result)?;
+            let Some(import_rate) = import_rate.filter(|_| self.settings.writes) else { return Ok(()) };
+            self.single_writes(&running.client, result).context("single writes")?;
+            self.search_during_import(engine, &running.client, import_rate, result)
+                .context("searches during an import")
         })
+    }
+
+    /// Latency at rates up to `top_rate`, on a server that is warm.
+    fn curve(&self, client: &Client, requests: &[Request], top_rate: f64) -> Result<Vec<CurvePoint>> {
+        let wire = client.endpoint.serialize(requests);
+        let duration = Duration::from_secs_f64(self.settings.seconds * CURVE_POINT_DURATION);
+        let point = |share: &f64| {
+            let rate = (top_rate * share).max(1.0);
+            let plan = Plan::new(Pace::Open(rate), duration, self.settings.connections);
+            Ok(CurvePoint { rate, outcome: load::drive(&client.endpoint, &wire, plan)? })
+        };
+        CURVE_SHARES.iter().map(point).collect()
     }
 
     /// Finds the top rate of each feature class, first loading the collection that it needs.
     fn features(&self, client: &Client, result: &mut ServerResult) -> Result<()> {
-        let mut is_warm = result.classes.values().any(|figures| figures.open_loop.is_some());
         for workload in self.workloads.iter().filter(|workload| workload.class.is_feature()) {
             let engine = &*result.engine.engine(&workload.collection(COLLECTION));
             let Some(requests) = requests(engine, workload) else { continue };
@@ -187,12 +232,17 @@ impl Race<'_> {
                     .and_then(|_| engine.settle(client, None))
                     .with_context(|| format!("cannot load the collection for {}", workload.class))?;
             }
-            let warm_up = if is_warm { engine.further_warm_up() } else { engine.warm_up() };
-            let warm_up_seconds = self.settings.warm_up_seconds.unwrap_or(warm_up.as_secs_f64());
-            self.top_rate(engine, client, workload, &requests, warm_up_seconds, result)?;
-            is_warm = true;
+            self.top_rate(engine, client, workload, &requests, self.warm_up_seconds(engine, result), result)?;
         }
         Ok(())
+    }
+
+    /// The warm-up for a new kind of load in the second round, given what that has measured so far.
+    fn warm_up_seconds(&self, engine: &dyn Engine, result: &ServerResult) -> f64 {
+        let is_warm =
+            result.classes.iter().any(|(class, figures)| class.is_feature() || figures.open_loop.is_some());
+        let warm_up = if is_warm { engine.further_warm_up() } else { engine.warm_up() };
+        self.settings.warm_up_seconds.unwrap_or(warm_up.as_secs_f64())
     }
 
     /// Samples a class's counts, and drives it in a closed loop.
@@ -256,7 +306,7 @@ impl Race<'_> {
         warm_up_seconds: f64,
         pace: Pace,
     ) -> Result<Outcome> {
-        let wire = requests.iter().map(|request| request.serialize(&client.endpoint)).collect();
+        let wire = client.endpoint.serialize(requests);
         let plan = Plan::new(pace, Duration::from_secs_f64(self.settings.seconds), self.settings.connections);
         load::warm_up_and_drive(&client.endpoint, wire, Duration::from_secs_f64(warm_up_seconds), plan)
     }
@@ -275,7 +325,8 @@ fn ask(engine: &dyn Engine, client: &Client, request: &Request) -> Result<Answer
     engine.answer(&client.json(request)?)
 }
 
-fn requests(engine: &dyn Engine, workload: &Workload) -> Option<Vec<Request>> {
+/// The workload in the engine's terms, if it can express every query.
+pub fn requests(engine: &dyn Engine, workload: &Workload) -> Option<Vec<Request>> {
     workload.queries.iter().map(|query| engine.search(query)).collect()
 }
 

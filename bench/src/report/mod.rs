@@ -3,6 +3,7 @@
 mod agreement;
 mod comparison;
 mod markdown;
+mod plot;
 pub mod table;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use crate::library::LibraryResult;
 use crate::query::{Class, Workload};
 use crate::race::{ServerResult, Settings};
 use agreement::Agreement;
+pub use plot::Plot;
 
 /// Everything that a run measured, and what is needed to repeat it.
 #[derive(Debug, Default, Serialize)]
@@ -25,6 +27,8 @@ pub struct Report {
     pub corpus_bytes: u64,
     pub seed: u64,
     pub queries_per_class: usize,
+    /// How the queries differ from the usual ones, if they do.
+    pub query_note: String,
     pub classes: Vec<Class>,
     pub settings: Settings,
     pub servers: Vec<ServerResult>,
@@ -41,13 +45,16 @@ impl Report {
             self.compare_servers(workload);
             self.compare_libraries(workload);
         }
-        for ServerResult { engine, error, classes, .. } in &self.servers {
+        for ServerResult { engine, error, classes, during_import, .. } in &self.servers {
             self.failures.extend(error.iter().map(|error| format!("{engine}: {error}")));
             for (class, figures) in classes {
-                let failures =
-                    figures.closed_loop.iter().chain(&figures.open_loop).filter_map(|load| load.failure());
+                let curve = figures.curve.iter().map(|point| &point.outcome);
+                let loads = figures.closed_loop.iter().chain(&figures.open_loop).chain(curve);
+                let failures = loads.filter_map(|load| load.failure());
                 self.failures.extend(failures.map(|failure| format!("{engine}: {class}: {failure}")));
             }
+            let failure = during_import.as_ref().and_then(|during| during.searches.failure());
+            self.failures.extend(failure.map(|failure| format!("{engine}: during an import: {failure}")));
         }
         self.failures.extend(self.agreements.iter().filter_map(Agreement::failure));
     }
@@ -81,9 +88,9 @@ impl Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::load::Outcome;
+    use crate::load::{Distribution, Outcome};
     use crate::query::Query;
-    use crate::race::ClassResult;
+    use crate::race::{ClassResult, DuringImport};
 
     fn server(engine: Kind, count: u64, outcome: Outcome) -> ServerResult {
         let figures =
@@ -115,6 +122,32 @@ mod tests {
         let outcome = Outcome { failed: 1, first_failure: Some("status 503".into()), ..rate(1.0) };
         let report = judged(vec![server(Kind::Typesense, 1, outcome)]);
         assert_eq!(report.failures, ["Typesense: term: 1 of 2 requests failed, the first with status 503"]);
+    }
+
+    #[test]
+    fn a_server_that_falls_behind_the_searches_or_the_import_is_marked() {
+        let during = |engine, unsent, import_seconds| {
+            let latency = Distribution { samples: 1, p99_ms: 2.0, ..Distribution::default() };
+            let searches = Outcome { unsent, latency, ..Outcome::default() };
+            let during = DuringImport {
+                search_rate: 50.0,
+                searches,
+                import_rate: 900.0,
+                seconds: 8.0,
+                import_seconds,
+            };
+            ServerResult { during_import: Some(during), ..ServerResult::new(engine) }
+        };
+        let report = judged(vec![
+            during(Kind::Shrike, 0, 8.5),
+            during(Kind::OpenSearch, 1, 8.0),
+            during(Kind::Meilisearch, 0, 9.5),
+        ]);
+        let markdown = report.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(
+            markdown.contains("| and, p99 ms at 50/s, importing 900/s | 2.00 | >2.00 | >2.00 |"),
+            "{markdown}"
+        );
     }
 
     #[test]
