@@ -140,10 +140,10 @@ impl PairWriter {
         let mut positions = Vec::new();
         while let Some(list) = self.lists.get_mut(self.headers.len()) {
             if self.reading.is_none() {
-budget.spend(40)?;
-postings.begin_term(output, list.count as usize);
-}
-let (at, doc) = self.reading.get_or_insert_default();
+                budget.spend(40)?;
+                postings.begin_term(output, list.count as usize);
+            }
+            let (at, doc) = self.reading.get_or_insert_default();
             let next = |at: &mut usize| {
                 let (number, length) = u32::decode_var(&list.bytes[*at..]).expect("`push` wrote it whole");
                 *at += length;

@@ -12,7 +12,7 @@ mod tasks;
 
 pub use executor::{CoreId, CoreOptions, Cores};
 pub use machine::{StartError, allowed_cpus, default_core_count, prepare_process};
-pub use memory::{available_memory, release_free_memory, release_thread_memory};
+pub use memory::{release_free_memory, release_thread_memory};
 pub use mesh::{Lane, Mesh, MeshLinks, Pending, Responder};
 pub use net::{Listener, Socket, bind_listeners};
 pub use pool::SidePool;

@@ -8,10 +8,8 @@ use super::Shard;
 use super::merge_policy::{Size, choose};
 use super::part::Part;
 use crate::index::LiveSegment;
-use crate::runtime::{
-    Priority, available_memory, pace, release_free_memory, release_thread_memory, sleep, spawn,
-};
-use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, mapped_bytes, read_in};
+use crate::runtime::{Priority, pace, release_free_memory, release_thread_memory, sleep, spawn};
+use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, read_in_if_room};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A part is at rest once nothing has been written for this long.
@@ -130,12 +128,7 @@ impl Part {
         // shortage would stay cold for good.
         if self.is_wanted_warm.take() {
             let segments = mapped.clone();
-            let warm = move || {
-                if mapped_bytes() * 2 <= available_memory() {
-                    segments.iter().for_each(|segment| read_in(segment))
-                }
-            };
-            self.options.file_pool.run(warm).await;
+            self.options.file_pool.run(move || read_in_if_room(&segments)).await;
         }
         let is_cold = !mapped.is_empty()
             && self

@@ -15,6 +15,7 @@ mod directory;
 mod error;
 mod named;
 mod records;
+mod residency;
 mod segment_file;
 mod shard_store;
 
@@ -23,7 +24,6 @@ pub use directory::DataDirectory;
 pub use error::StoreError;
 pub use named::{Drawer, Record};
 pub use records::{Change, Checkpoint, CollectionId, Commit, Progress, SavedSegment, StoredDocument};
-pub use segment_file::{
-    MIN_MAPPED_BYTES, SegmentFile, SegmentFileWriter, SegmentFolder, is_resident, mapped_bytes, read_in,
-};
+pub use residency::{is_resident, read_in_if_room};
+pub use segment_file::{MIN_MAPPED_BYTES, SegmentFile, SegmentFileWriter, SegmentFolder};
 pub use shard_store::ShardStore;

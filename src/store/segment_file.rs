@@ -17,8 +17,6 @@ use crate::index::{Segment, SegmentId, concatenate};
 /// A smaller segment lives on the heap: a process may have only so many mappings.
 pub const MIN_MAPPED_BYTES: usize = 1 << 20;
 const EXTENSION: &str = "segment";
-/// The pages of a segment that one residency check looks at.
-const SAMPLED_PAGES: usize = 32;
 
 /// What a whole segment file looks like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -170,7 +168,7 @@ fn read_or_map(path: &Path) -> Result<Bytes, StoreError> {
 static MAPPED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// The size of all the segments that this process has mapped.
-pub fn mapped_bytes() -> u64 {
+pub(super) fn mapped_bytes() -> u64 {
     MAPPED_BYTES.load(Ordering::Relaxed)
 }
 
@@ -190,25 +188,4 @@ impl Drop for Mapping {
         let map = self.0.take();
         std::thread::Builder::new().name("shrike-unmap".into()).spawn(move || drop(map)).ok();
     }
-}
-
-/// Brings all of a segment's pages into memory.
-pub fn read_in(segment: &Segment) {
-    std::hint::black_box(
-        segment.bytes().iter().step_by(rustix::param::page_size()).fold(0, |seen, byte| seen | byte),
-    );
-}
-
-/// Whether a sample of the segment's pages is in memory. `round` varies the sample.
-pub fn is_resident(segment: &Segment, round: usize) -> bool {
-    let bytes = segment.bytes();
-    let page = rustix::param::page_size();
-    let stride = bytes.len().div_ceil(SAMPLED_PAGES);
-    (round * page % stride..bytes.len()).step_by(stride).all(|offset| {
-        let start = bytes[offset..].as_ptr().map_addr(|address| address & !(page - 1));
-        let mut state = 0u8;
-        // SAFETY: the page holds a byte of `bytes`, so it is mapped, and one page needs one byte of `state`.
-        let failed = unsafe { libc::mincore(start.cast_mut().cast(), 1, &raw mut state) } != 0;
-        failed || state & 1 == 1
-    })
 }
