@@ -4,7 +4,7 @@
 use serde_json::Value;
 use shrike::budget::{Budget, Resumable};
 use shrike::index::{
-    IndexOptions, LiveSegment, SPAN_DOCS, Segment, SegmentBuilder, SegmentId, SegmentMerger, Slice,
+    IndexOptions, LiveSegment, Packer, SPAN_DOCS, Segment, SegmentBuilder, SegmentId, SegmentMerger, Slice,
     concatenate,
 };
 use shrike::query::{
@@ -89,7 +89,8 @@ impl Index {
         sources.iter().for_each(|source| _ = self.slice.remove(source.id));
         if sources.iter().any(|source| source.live_count() > 0) {
             let (options, step_nanos) = (self.options(), self.step_nanos());
-            let mut merger = SegmentMerger::new(&self.schema, &sources, options);
+            let packer = (self.segments_made % 2 == 0).then(|| Packer::learn(&sources));
+            let mut merger = SegmentMerger::new(&self.schema, &sources, options, packer);
             merger.run(step_nanos);
             let (chunks, _) = merger.finish();
             self.insert(&chunks);
@@ -97,7 +98,7 @@ impl Index {
     }
 
     fn run(&self, plan: &Plan, level: SimdLevel, step_nanos: usize) -> Partial {
-        let mut gatherer = StatisticsGatherer::new(&self.slice, plan, level);
+        let mut gatherer = StatisticsGatherer::new(&self.slice, plan);
         gatherer.run(step_nanos);
         let scoring = Scoring::new(plan, &gatherer.finish());
         let mut search = SliceSearch::new(&self.slice, plan, &scoring, level);

@@ -33,6 +33,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     Run(commands::Run),
     Load(commands::Load),
+    Widen(commands::Widen),
     Shards(commands::Shards),
     Relevance(commands::Relevance),
     Spelling(commands::Spelling),
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(command) => command.execute(),
         Command::Load(command) => command.execute(),
+        Command::Widen(command) => command.execute(),
         Command::Shards(command) => command.execute(),
         Command::Relevance(command) => command.execute(),
         Command::Spelling(command) => command.execute(),

@@ -53,7 +53,7 @@ impl<'a> SegmentBuilder<'a> {
         Self {
             schema,
             options,
-            stored: Some(StoredWriter::new(&mut output, documents.len())),
+            stored: Some(StoredWriter::new(&mut output, documents.len(), None)),
             documents,
             tokenizer: Tokenizer::new(options.simd),
             output,
@@ -272,6 +272,7 @@ impl TextJob {
                 budget.charge(self.dictionary.push(bytes, header) + 80 + occurrences.len() * 10);
             }
         }
+        self.dictionary.hash_terms(budget)?;
         self.write_sequences(output, budget)
     }
 

@@ -5,23 +5,15 @@ use std::sync::Arc;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
-use super::doc_set::{DocOrdinal, SPAN_DOCS, SPAN_WORDS, Span, has_bit, set_bit};
+use super::deletes::Deletes;
+use super::doc_set::{DocOrdinal, SPAN_DOCS, Span, has_bit};
+use super::lookup::Hashed;
 use super::segment::{Segment, TextTotals};
-use super::stored::HashedId;
 use crate::schema::FieldId;
 
 /// Names a segment within its shard. A saved segment's file is named after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SegmentId(pub u64);
-
-#[derive(Clone, Default)]
-struct Deletes {
-    docs: RoaringBitmap,
-    /// The same set in the form that searches use. A write copies only the spans that it touches.
-    span_masks: Vec<Option<Arc<[u64; SPAN_WORDS]>>>,
-    /// What the deleted documents held, for each of the segment's text fields.
-    text: Vec<TextTotals>,
-}
 
 /// A segment as of some commit. Clones are cheap and do not see later deletes.
 #[derive(Clone)]
@@ -39,19 +31,14 @@ impl LiveSegment {
         Self { id, segment: Arc::new(segment), deletes: Arc::default() }
     }
 
-    /// Deletes a document, if it is live.
+    /// Deletes a document, if it is live. That reads its words.
     pub fn delete(&mut self, doc: DocOrdinal) {
-        let deletes = Arc::make_mut(&mut self.deletes);
-        if !deletes.docs.insert(doc.0) {
-            return;
-        }
-        deletes.span_masks.resize(self.segment.doc_count().div_ceil(SPAN_DOCS) as usize, None);
-        let mask = deletes.span_masks[(doc.0 / SPAN_DOCS) as usize].get_or_insert_with(|| Arc::new([0; _]));
-        set_bit(Arc::make_mut(mask).as_mut_slice(), doc.0 % SPAN_DOCS);
-        deletes.text.resize(self.segment.texts.len(), TextTotals::default());
-        for (lost, (_, text)) in deletes.text.iter_mut().zip(&self.segment.texts) {
-            *lost += TextTotals::of_document(text.length(doc));
-        }
+        Arc::make_mut(&mut self.deletes).insert(&self.segment, doc);
+    }
+
+    /// Takes the deletes of a later clone.
+    pub fn catch_up_with(&mut self, later: Self) {
+        self.deletes = later.deletes;
     }
 
     /// The deleted documents.
@@ -62,18 +49,13 @@ impl LiveSegment {
     /// A bit for each deleted document of a span, unless it has none.
     #[inline]
     pub fn deleted_in(&self, span: Span) -> Option<&[u64]> {
-        self.mask_of(span.start).map(|mask| &mask[..span.words().len()])
-    }
-
-    #[inline]
-    fn mask_of(&self, doc: u32) -> Option<&[u64; SPAN_WORDS]> {
-        self.deletes.span_masks.get((doc / SPAN_DOCS) as usize)?.as_deref()
+        self.deletes.mask_around(span.start).map(|mask| &mask[..span.words().len()])
     }
 
     /// Whether a document has not been deleted.
     #[inline]
     pub fn is_live(&self, doc: DocOrdinal) -> bool {
-        self.mask_of(doc.0).is_none_or(|mask| !has_bit(mask, doc.0 % SPAN_DOCS))
+        self.deletes.mask_around(doc.0).is_none_or(|mask| !has_bit(mask, doc.0 % SPAN_DOCS))
     }
 
     /// The number of documents that have not been deleted.
@@ -85,8 +67,16 @@ impl LiveSegment {
     pub fn text_totals(&self, field: FieldId) -> TextTotals {
         let Some(index) = self.segment.text_index(field) else { return TextTotals::default() };
         let mut totals = self.segment.texts[index].1.totals;
-        totals -= self.deletes.text.get(index).copied().unwrap_or_default();
+        totals -= self.deletes.texts.get(index).map(|lost| lost.totals).unwrap_or_default();
         totals
+    }
+
+    /// How many live documents hold a word in a field.
+    pub fn holders(&self, field: FieldId, word: &[u8]) -> u32 {
+        let Some(index) = self.segment.text_index(field) else { return 0 };
+        let text = &self.segment.texts[index].1;
+        let lost = |ordinal| self.deletes.texts.get(index).map_or(0, |lost| lost.holders(ordinal));
+        text.ordinal(word).map_or(0, |ordinal| text.postings_at(ordinal).count() - lost(ordinal))
     }
 }
 
@@ -124,9 +114,20 @@ impl Slice {
         self.segments.iter().map(|live| u64::from(live.live_count())).sum()
     }
 
+    /// Brings into the cache where each segment has each of `terms`. Look-ups one after another would
+    /// wait for three misses each, and here those overlap.
+    pub fn touch_terms<'a>(&self, terms: impl Iterator<Item = (FieldId, &'a [u8])>) {
+        const MAX_TERMS: usize = 8;
+        for (field, term) in terms.take(if self.segments.len() > 1 { MAX_TERMS } else { 0 }) {
+            let (term, texts) =
+                (Hashed::new(term), self.segments.iter().filter_map(|live| live.segment.text(field)));
+            std::hint::black_box(texts.fold(0, |seen, text| seen | text.touch(term)));
+        }
+    }
+
     /// The live document with this id, and its segment's place in [`Self::segments`].
     pub fn find(&self, id: &str) -> Option<(usize, DocOrdinal)> {
-        let id = HashedId::new(id.as_bytes());
+        let id = Hashed::new(id.as_bytes());
         let mut candidates =
             self.segments.iter().enumerate().filter(|(_, live)| live.segment.stored().may_hold(id));
         candidates.find_map(|(at, live)| {

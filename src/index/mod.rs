@@ -8,10 +8,12 @@
 
 mod build;
 mod column;
+mod deletes;
 mod dictionary;
 mod doc_set;
 mod interner;
 mod live;
+mod lookup;
 mod merge;
 mod output;
 mod packing;
@@ -24,6 +26,7 @@ mod scored;
 mod segment;
 mod sequences;
 mod stored;
+mod symbols;
 mod table;
 mod term_union;
 mod vocabulary;
@@ -34,7 +37,7 @@ pub use dictionary::{Marker, TermSet};
 pub use doc_set::{DocOrdinal, DocSet, SPAN_DOCS, Span, append_set_bits, has_bit, mask_bits, union_bits};
 pub use live::{LiveSegment, SegmentId, Slice};
 pub use merge::{DocMap, SegmentMerger};
-pub use output::concatenate;
+pub use output::{Concatenation, concatenate};
 pub use phrase::{PhraseCursor, PhraseTerms};
 pub use postings::{ABSENT, BLOCK_DOCS, BlockBuffer, Cursor, Postings};
 pub use quality::{BoundScale, K1, LengthNorm, QUALITY_SCALE};
@@ -42,6 +45,7 @@ pub use scored::{ScoreWindow, ScoredDocs, for_each_at_least};
 pub use segment::{IndexOptions, MAX_SEGMENT_DOCS, OpenSegmentError, Segment, TextField, TextTotals};
 pub use sequences::{Sequences, Sieve, Spot};
 pub use stored::{Slot, StoredDocuments};
+pub use symbols::Packer;
 pub use term_union::TermUnion;
 pub use vocabulary::{FieldWords, Vocabulary, WordId};
 

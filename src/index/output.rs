@@ -7,6 +7,8 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::budget::{Budget, Paused, Resumable};
+
 /// Sections begin at a multiple of this, so that any array can be read in place.
 const ALIGNMENT: usize = 8;
 /// A larger array is handed over whole: copying it would overrun a step.
@@ -121,14 +123,47 @@ impl<T: Pod> AsRef<[u8]> for Numbers<T> {
 }
 
 /// Joins a segment's chunks in memory that is aligned for reading in place.
-pub fn concatenate(chunks: &[Bytes]) -> Bytes {
-    let length: usize = chunks.iter().map(Bytes::len).sum();
-    let mut words = vec![0u64; length.div_ceil(ALIGNMENT)];
-    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-    for chunk in chunks {
-        let (head, after) = rest.split_at_mut(chunk.len());
-        head.copy_from_slice(chunk);
-        rest = after;
+pub struct Concatenation<'a> {
+    chunks: std::slice::Iter<'a, Bytes>,
+    rest_of_chunk: &'a [u8],
+    words: Vec<u64>,
+    length: usize,
+}
+
+impl<'a> Concatenation<'a> {
+    /// With nothing copied yet.
+    pub fn new(chunks: &'a [Bytes]) -> Self {
+        let words = Vec::with_capacity(chunks.iter().map(Bytes::len).sum::<usize>().div_ceil(ALIGNMENT));
+        Self { chunks: chunks.iter(), rest_of_chunk: &[], words, length: 0 }
     }
-    Bytes::from_owner(Numbers(words)).slice(..length)
+
+    /// The bytes, once `step` has returned `Ok`.
+    pub fn finish(self) -> Bytes {
+        Bytes::from_owner(Numbers(self.words)).slice(..self.length)
+    }
+}
+
+impl Resumable for Concatenation<'_> {
+    fn step(&mut self, budget: &mut Budget) -> Result<(), Paused> {
+        loop {
+            if self.rest_of_chunk.is_empty() {
+                let Some(chunk) = self.chunks.next() else { return Ok(()) };
+                self.rest_of_chunk = chunk;
+            }
+            let (piece, rest) = self.rest_of_chunk.split_at(self.rest_of_chunk.len().min(MAX_COPIED_BYTES));
+            // Most of the cost is that of touching new pages.
+            budget.spend(piece.len() / 2)?;
+            let start = self.length;
+            (self.rest_of_chunk, self.length) = (rest, start + piece.len());
+            self.words.resize(self.length.div_ceil(ALIGNMENT), 0);
+            bytemuck::cast_slice_mut(&mut self.words)[start..self.length].copy_from_slice(piece);
+        }
+    }
+}
+
+/// A [`Concatenation`] in one step.
+pub fn concatenate(chunks: &[Bytes]) -> Bytes {
+    let mut concatenation = Concatenation::new(chunks);
+    concatenation.run(usize::MAX);
+    concatenation.finish()
 }

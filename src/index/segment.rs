@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use super::column::{Column, ColumnSections};
 use super::dictionary::{Dictionary, DictionarySections, TermSet};
 use super::doc_set::DocOrdinal;
+use super::lookup::{Hashed, MAX_KEYS};
 use super::output::{Array, Output, Section};
 use super::packing::OVERREAD_BYTES;
 use super::pairs::{PairSections, Pairs};
@@ -23,7 +24,7 @@ use super::postings::Postings;
 use super::prefixes::Prefixes;
 use super::quality::LengthNorm;
 use super::sequences::{SequenceSections, Sequences};
-use super::stored::{ORDINAL_BITS, StoredDocuments, StoredSections};
+use super::stored::{StoredDocuments, StoredSections};
 use super::vocabulary::Vocabulary;
 use crate::schema::{Field, FieldId};
 use crate::simd::SimdLevel;
@@ -31,12 +32,12 @@ use crate::text::Pattern;
 
 /// Changes with the layout, and with anything that decides what is indexed, such as how words are
 /// cut. A segment of another format is rebuilt from the documents.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 const MAGIC: [u8; 8] = *b"SHRIKSEG";
 const TRAILER_BYTES: usize = 16;
 
 /// The most documents in one segment.
-pub const MAX_SEGMENT_DOCS: u32 = (1 << ORDINAL_BITS) - 1;
+pub const MAX_SEGMENT_DOCS: u32 = MAX_KEYS;
 
 /// How segments are written. No choice here changes an answer.
 #[derive(Clone, Copy, Debug)]
@@ -188,6 +189,12 @@ impl TextField {
             is_covered = pair.is_some();
         }
         Some(terms)
+    }
+
+    /// Reads what a look-up of `term` probably will, without a branch on any of it.
+    #[inline]
+    pub(super) fn touch(&self, term: Hashed<'_>) -> u8 {
+        self.dictionary.guess(term).map_or(0, |(byte, header)| byte | self.segment[header as usize])
     }
 
     /// A term's place in the dictionary, if any document holds it.

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use super::doc_set::DocOrdinal;
 use super::output::{Array, Output, Section};
-use super::packing::{pack, unpack, width_of};
+use super::packing::{pack, read, unpack, width_of};
 use crate::simd::{SimdLevel, with_simd};
 
 /// Parts two elements of an array.
@@ -138,16 +138,33 @@ impl Sequences {
         Some(Self { packed, starts: sections.starts.array(segment)?, width: sections.width })
     }
 
+    /// Where a document's codes begin, and their number.
+    #[inline(always)]
+    fn extent(&self, doc: DocOrdinal) -> (usize, usize) {
+        let starts = &self.starts[doc.index()..doc.index() + 2];
+        (starts[0] as usize, (starts[1] - starts[0]) as usize * 8 / self.width as usize)
+    }
+
+    /// The ordinals of the words that a document holds, in every form.
+    pub(super) fn distinct_terms(&self, doc: DocOrdinal) -> Vec<u32> {
+        let (start, count) = self.extent(doc);
+        let codes = (0..count).map(|at| read(&self.packed[start..], at * self.width as usize, self.width));
+        let mut ordinals = Vec::with_capacity(count);
+        ordinals.extend(codes.filter_map(|code| code.checked_sub(FIRST_TERM)));
+        ordinals.sort_unstable();
+        ordinals.dedup();
+        ordinals
+    }
+
     /// Writes a document's codes to the front of `codes`, and returns their number.
     #[inline(always)]
     pub(super) fn unpack<S: Simd>(&self, simd: S, doc: DocOrdinal, codes: &mut Vec<u32>) -> usize {
-        let starts = &self.starts[doc.index()..doc.index() + 2];
-        let count = (starts[1] - starts[0]) as usize * 8 / self.width as usize;
+        let (start, count) = self.extent(doc);
         let padded = count.next_multiple_of(LANES);
         if codes.len() < padded {
             codes.resize(padded, 0);
         }
-        unpack(simd, &self.packed[starts[0] as usize..], self.width, &mut codes[..padded]);
+        unpack(simd, &self.packed[start..], self.width, &mut codes[..padded]);
         count
     }
 

@@ -3,13 +3,21 @@
 //! RocksDB holds the truth, but ten reads from it cost as much as a search. The copy also makes a
 //! view whole: the documents that a query returns are the ones that it ranked.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
+use integer_encoding::{VarInt, VarIntWriter};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::doc_set::DocOrdinal;
+use super::lookup::{Hashed, Lookup, LookupWriter};
 use super::output::{Array, Output, Section};
+use super::symbols::{Packer, SavedSymbols, Unpacker};
 use crate::schema::Stamp;
+
+/// A longer document is left as it is, since packing or unpacking it would be too long a step.
+const MAX_PACKED_BYTES: usize = 64 << 10;
 
 /// The unit of placement. An id always has the same slot; a collection gives slots to shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -25,75 +33,54 @@ impl Slot {
     }
 }
 
-/// An entry of the id table holds the ordinal plus one in these bits, and part of the hash above.
-pub(super) const ORDINAL_BITS: u32 = 24;
-const ORDINAL_MASK: u32 = (1 << ORDINAL_BITS) - 1;
-
-/// An id, hashed once for all the segments that it is looked for in.
-#[derive(Clone, Copy)]
-pub(super) struct HashedId<'a> {
-    id: &'a [u8],
-    hash: u64,
-}
-
-impl<'a> HashedId<'a> {
-    #[inline]
-    pub fn new(id: &'a [u8]) -> Self {
-        Self { id, hash: xxh3_64(id) }
-    }
-
-    /// Where its probe starts, and its entry's tag. Both avoid the bits that chose the slot.
-    #[inline]
-    fn probe_start(self, table_len: usize) -> (usize, u32) {
-        ((((self.hash >> 32) * table_len as u64) >> 32) as usize, self.hash as u32 & !ORDINAL_MASK)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct StoredSections {
-    /// For each document: the id's length (u16), the id, the JSON.
+    /// For each document: the id's length (u16), the id, and the JSON. If that is packed, its own length
+    /// (a varint) comes before it, and is 0 for a document that packing would not shorten.
     records: Section,
     starts: Section,
     stamps: Section,
     slots: Section,
     id_table: Section,
+    symbols: Option<SavedSymbols>,
 }
 
 /// Takes documents newest first. Nothing else may be written to the output meanwhile.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct StoredWriter {
     start: u64,
     starts: Vec<u64>,
     stamps: Vec<u64>,
     slots: Vec<u16>,
-    id_table: Vec<u32>,
+    id_table: LookupWriter,
+    packer: Option<Packer>,
 }
 
 impl StoredWriter {
-    pub fn new(output: &mut Output, doc_count: usize) -> Self {
+    pub fn new(output: &mut Output, doc_count: usize, packer: Option<Packer>) -> Self {
         Self {
+            packer,
             start: output.align(),
             starts: Vec::with_capacity(doc_count + 1),
             stamps: Vec::with_capacity(doc_count),
             slots: Vec::with_capacity(doc_count),
-            // Half full at most: most look-ups are for new ids, and must find a gap soon.
-            id_table: vec![0; doc_count * 2 + 1],
+            id_table: LookupWriter::new(doc_count),
         }
     }
 
     pub fn push(&mut self, output: &mut Output, stamp: Stamp, slot: Slot, id: &[u8], json: &[u8]) {
-        let (mut at, tag) = HashedId::new(id).probe_start(self.id_table.len());
-        while self.id_table[at] != 0 {
-            at = if at + 1 == self.id_table.len() { 0 } else { at + 1 };
-        }
-        self.id_table[at] = tag | (self.stamps.len() as u32 + 1);
+        self.id_table.push(id);
         self.starts.push(output.position() - self.start);
         self.stamps.push(stamp.0);
         self.slots.push(slot.0);
         let tail = output.tail();
         tail.extend_from_slice(&(id.len() as u16).to_le_bytes());
         tail.extend_from_slice(id);
-        tail.extend_from_slice(json);
+        let Some(packer) = &self.packer else { return tail.extend_from_slice(json) };
+        let packed = (json.len() <= MAX_PACKED_BYTES).then(|| packer.pack(json));
+        let packed = packed.filter(|packed| packed.len() < json.len());
+        tail.write_varint(packed.as_ref().map_or(0, |_| json.len())).expect("a vector takes any write");
+        tail.extend_from_slice(packed.as_deref().unwrap_or(json));
     }
 
     pub fn finish(mut self, output: &mut Output) -> StoredSections {
@@ -103,7 +90,8 @@ impl StoredWriter {
             starts: output.array(self.starts),
             stamps: output.array(self.stamps),
             slots: output.array(self.slots),
-            id_table: output.array(self.id_table),
+            id_table: self.id_table.finish(output),
+            symbols: self.packer.map(Packer::finish),
         }
     }
 }
@@ -115,7 +103,8 @@ pub struct StoredDocuments {
     starts: Array<u64>,
     stamps: Array<u64>,
     slots: Array<u16>,
-    id_table: Array<u32>,
+    id_table: Lookup,
+    unpacker: Option<Box<Unpacker>>,
 }
 
 impl StoredDocuments {
@@ -125,7 +114,10 @@ impl StoredDocuments {
             starts: sections.starts.array(segment)?,
             stamps: sections.stamps.array(segment)?,
             slots: sections.slots.array(segment)?,
-            id_table: sections.id_table.array(segment)?,
+            id_table: Lookup::open(sections.id_table, segment)?,
+            unpacker: sections
+                .symbols
+                .map_or(Some(None), |saved| Unpacker::open(saved).map(Box::new).map(Some))?,
         })
     }
 
@@ -133,12 +125,49 @@ impl StoredDocuments {
         self.stamps.len() as u32
     }
 
-    /// A document's id and JSON.
+    /// A document's id, and the bytes that hold its JSON in whatever form.
     #[inline]
-    pub fn record(&self, doc: DocOrdinal) -> (&[u8], &[u8]) {
-        let starts = &self.starts[doc.index()..doc.index() + 2];
-        let record = &self.records[starts[0] as usize..starts[1] as usize];
+    fn record(&self, doc: DocOrdinal) -> (&[u8], &[u8]) {
+        let record = self.extent(doc);
         record[2..].split_at(u16::from_le_bytes([record[0], record[1]]).into())
+    }
+
+    /// A document's id.
+    #[inline]
+    pub fn id(&self, doc: DocOrdinal) -> &[u8] {
+        self.record(doc).0
+    }
+
+    /// The bytes that hold a document. Finding them reads none of them.
+    #[inline]
+    pub fn extent(&self, doc: DocOrdinal) -> &[u8] {
+        let starts = &self.starts[doc.index()..doc.index() + 2];
+        &self.records[starts[0] as usize..starts[1] as usize]
+    }
+
+    /// A document's JSON as it is held, with its true length if it is packed.
+    #[inline]
+    fn held(&self, doc: DocOrdinal) -> (&[u8], Option<(&Unpacker, usize)>) {
+        let held = self.record(doc).1;
+        let Some(unpacker) = &self.unpacker else { return (held, None) };
+        let (length, skipped) = usize::decode_var(held).expect("a checksummed record is whole");
+        (&held[skipped..], (length > 0).then_some((unpacker, length)))
+    }
+
+    /// A document's JSON.
+    #[inline]
+    pub fn json(&self, doc: DocOrdinal) -> Cow<'_, [u8]> {
+        match self.held(doc) {
+            (packed, Some((unpacker, length))) => unpacker.unpack(packed, length).into(),
+            (json, None) => json.into(),
+        }
+    }
+
+    /// The length of [`Self::json`].
+    #[inline]
+    pub fn json_len(&self, doc: DocOrdinal) -> usize {
+        let (held, packing) = self.held(doc);
+        packing.map_or(held.len(), |(_, length)| length)
     }
 
     /// When a document was first written.
@@ -161,28 +190,17 @@ impl StoredDocuments {
     /// The document with this id. A segment holds an id at most once.
     #[inline]
     pub fn find(&self, id: &str) -> Option<DocOrdinal> {
-        self.find_hashed(HashedId::new(id.as_bytes()))
+        self.find_hashed(Hashed::new(id.as_bytes()))
     }
 
     #[inline]
-    pub(super) fn find_hashed(&self, wanted: HashedId<'_>) -> Option<DocOrdinal> {
-        let table = &*self.id_table;
-        let (start, tag) = wanted.probe_start(table.len());
-        (table[start..].iter().chain(&table[..start]))
-            .take_while(|&&entry| entry != 0)
-            .filter(|&&entry| entry & !ORDINAL_MASK == tag)
-            .map(|entry| DocOrdinal((entry & ORDINAL_MASK) - 1))
-            .find(|&doc| self.record(doc).0 == wanted.id)
+    pub(super) fn find_hashed(&self, id: Hashed<'_>) -> Option<DocOrdinal> {
+        self.id_table.find(id, |doc| self.id(DocOrdinal(doc))).map(DocOrdinal)
     }
 
-    /// False if the id is surely not here, as most are not. Its outcome is predictable, so the
-    /// cache misses of many segments overlap.
+    /// False if the id is surely not here.
     #[inline]
-    pub(super) fn may_hold(&self, wanted: HashedId<'_>) -> bool {
-        let (start, tag) = wanted.probe_start(self.id_table.len());
-        self.id_table[start..].first_chunk::<8>().is_none_or(|near| {
-            let has_gap = near.iter().fold(false, |seen, &entry| seen | (entry == 0));
-            near.iter().fold(!has_gap, |seen, &entry| seen | (entry & !ORDINAL_MASK == tag))
-        })
+    pub(super) fn may_hold(&self, id: Hashed<'_>) -> bool {
+        self.id_table.may_hold(id)
     }
 }

@@ -28,8 +28,12 @@ impl TableWriter {
         self.starts.len() - 1
     }
 
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[self.starts[index] as usize..self.starts[index + 1] as usize]
+    }
+
     pub fn last(&self) -> Option<&[u8]> {
-        Some(&self.bytes[self.starts[self.len().checked_sub(1)?] as usize..])
+        Some(self.get(self.len().checked_sub(1)?))
     }
 
     pub fn push(&mut self, value: &[u8]) {

@@ -16,7 +16,9 @@ use super::metrics::Metrics;
 use super::placement::ShardId;
 use super::registry::Registry;
 use crate::index::IndexOptions;
-use crate::runtime::{Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn};
+use crate::runtime::{
+    Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn, start_with_share,
+};
 use crate::schema::SchemaError;
 use crate::shard::{Shard, ShardError, ShardOptions};
 use crate::simd::SimdLevel;
@@ -84,7 +86,8 @@ pub struct CoreSeed {
 /// Opens every shard and the catalog. Call it before any thread is pinned.
 pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<CoreSeed>, OpenError> {
     let NodeOptions { cores, simd, max_tail_bytes } = options;
-    let stores: Vec<_> = directory.open_shards(cores)?.into_iter().map(Arc::new).collect();
+    let stores = start_with_share(Priority::Maintain, || directory.open_shards(cores))?;
+    let stores: Vec<_> = stores.into_iter().map(Arc::new).collect();
     let stored = stores[0].catalog()?;
     let (dropped, live): (Vec<_>, Vec<_>) = stored.records.into_iter().partition(|record| record.is_dropped);
     let collection = |record| Collection::from_record(record, &stored.dictionaries).map(Arc::new);
@@ -98,10 +101,10 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
     let shard_options = ShardOptions {
         index: IndexOptions::new(simd),
         max_tail_bytes,
-        commit_pool: SidePool::new("commit", 2 * stores.len() + 2)?,
-        file_pool: SidePool::new("file", 2 * stores.len() + 2)?,
-        compute_pool: SidePool::new("compute", 4 * cores)?,
-        write_pool: SidePool::new("write", 2 * cores)?,
+        commit_pool: SidePool::new("commit", Priority::Write, 2 * stores.len() + 2)?,
+        file_pool: SidePool::new("file", Priority::Maintain, 2 * stores.len() + 2)?,
+        compute_pool: SidePool::new("compute", Priority::Serve, 4 * cores)?,
+        write_pool: SidePool::new("write", Priority::Write, 2 * cores)?,
     };
     let node = Arc::new(Node {
         shard_options,

@@ -58,8 +58,7 @@ impl DocumentWalk {
         visit: fn(&mut S, Stamp, &[u8], &[u8]) -> bool,
     ) -> S {
         let visit_record = move |state: &mut S, document: Located<'_>| {
-            let (stamp, id, json) = document.record();
-            visit(state, stamp, id, json)
+            visit(state, document.stamp(), document.id(), &document.json())
         };
         self.read_located(state, visit_record).await
     }

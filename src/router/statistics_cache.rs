@@ -1,18 +1,25 @@
 //! One core's memory of collection-wide term statistics, which saves a search its first round.
 //!
 //! An entry is tied to the version of every shard, and each shard checks its own when it ranks. So
-//! the cache can cost a wasted round, but never gives a stale score.
+//! the cache can cost a wasted round, but never gives a stale score. Words that it lacks can be counted
+//! here, in the views that it remembers: they are immutable, and a look-up costs less than a message.
+
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
+use crate::budget::{Budget, Resumable};
 use crate::index::TextTotals;
 use crate::query::Plan;
 use crate::schema::FieldId;
-use crate::search::{Scoring, Statistics};
+use crate::search::{Scoring, Statistics, StatisticsGatherer};
+use crate::shard::View;
 use crate::store::CollectionId;
 
 /// At this many words, over all collections, the cache starts afresh.
 const MAX_WORDS: usize = 100_000;
+/// Counting that would take longer than this is left to the shards, which do it side by side.
+const MAX_COUNTING_NANOS: usize = 3 * Budget::STEP_NANOS;
 
 #[derive(Default)]
 struct FieldEntry {
@@ -23,6 +30,8 @@ struct FieldEntry {
 #[derive(Default)]
 struct Entry {
     versions: Vec<u64>,
+    /// Weak, so that no segment is kept from being freed.
+    views: Vec<Weak<View>>,
     /// Whether two searches in a row saw these versions. Under steady writes none do, and searches
     /// then skip the cache rather than waste a round on it.
     is_steady: bool,
@@ -45,7 +54,27 @@ pub(super) struct StatisticsCache {
 }
 
 impl StatisticsCache {
-    pub fn get(&self, collection: CollectionId, plan: &Plan) -> Option<Cached> {
+    /// What is remembered, or else can be counted quickly.
+    pub fn get(&mut self, collection: CollectionId, plan: &Plan) -> Option<Cached> {
+        self.remembered(collection, plan).or_else(|| {
+            let entry = self.entries.get(&collection).filter(|entry| entry.is_steady)?;
+            let views: Vec<_> = entry.views.iter().map(Weak::upgrade).collect::<Option<_>>()?;
+            let (mut statistics, mut budget) = (Statistics::default(), Budget::new(MAX_COUNTING_NANOS));
+            for view in &views {
+                let mut gatherer = (!view.is_cold).then(|| StatisticsGatherer::new(&view.slice, plan))?;
+                gatherer.step(&mut budget).ok()?;
+                statistics.merge(&gatherer.finish());
+            }
+            self.put(collection, &views, plan, &statistics);
+            Some(Cached {
+                versions: views.iter().map(|view| view.version).collect(),
+                statistics,
+                is_complete: true,
+            })
+        })
+    }
+
+    fn remembered(&self, collection: CollectionId, plan: &Plan) -> Option<Cached> {
         let entry = self.entries.get(&collection).filter(|entry| entry.is_steady)?;
         let fields = plan
             .clauses
@@ -65,17 +94,18 @@ impl StatisticsCache {
         })
     }
 
-    /// Remembers what was counted in views of these versions.
+    /// Remembers what was counted in these views.
     pub fn put(
         &mut self,
         collection: CollectionId,
-        versions: impl Iterator<Item = u64> + Clone,
+        views: &[Arc<View>],
         plan: &Plan,
         statistics: &Statistics,
     ) {
         if self.words >= MAX_WORDS {
             *self = Self::default();
         }
+        let versions = views.iter().map(|view| view.version);
         let is_steady = self
             .entries
             .get(&collection)
@@ -87,6 +117,9 @@ impl StatisticsCache {
             .entries
             .entry(collection)
             .or_insert_with(|| Entry { versions: versions.collect(), ..Entry::default() });
+        if !entry.views.iter().map(Weak::as_ptr).eq(views.iter().map(Arc::as_ptr)) {
+            entry.views = views.iter().map(Arc::downgrade).collect();
+        }
         (entry.is_steady, entry.documents) = (is_steady, statistics.documents);
         for (clause, &totals) in plan.clauses.iter().zip(&statistics.fields) {
             entry.fields.entry(clause.words.field).or_default().totals = totals;

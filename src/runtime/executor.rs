@@ -8,7 +8,8 @@ use glommio::{LocalExecutor, LocalExecutorBuilder, Placement, PoolPlacement};
 
 use super::beat::Beat;
 use super::machine::StartError;
-use super::tasks::create_queues;
+use super::tasks::{Priority, create_queues};
+use super::thread_share::take_share;
 
 /// A message does not interrupt a busy core, so this is how long one may wait behind other work.
 const TIME_SLICE: Duration = Duration::from_micros(250);
@@ -62,6 +63,7 @@ impl Cores {
     ) -> Result<(), StartError> {
         let ((report_failure, failure), beat) = (mpsc::channel(), self.beat.clone());
         let run = move || {
+            take_share(Priority::Serve);
             let pinned = options.cpu.and_then(|cpu| {
                 let executor = make_executor(Placement::Fixed(cpu), options.spin);
                 executor

@@ -1,8 +1,9 @@
 //! Gives freed memory back to the system. The allocators do so only while they are being used, so
 //! an idle server would keep all that its last import needed.
 
-/// Lets the allocator give back pieces smaller than a huge page. Otherwise one live block keeps 2 MiB.
+/// Does without huge pages: clearing one stalls a reactor, and one live block would keep all 2 MiB.
 pub(super) fn tune_allocator() {
+    rustix::thread::disable_transparent_huge_pages(true).ok();
     const PIECE_KIB: libc::c_long = 64;
     // SAFETY: it stores a number, and is called before any other thread starts.
     unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_arena_purge_min_size, PIECE_KIB) }

@@ -5,8 +5,10 @@
 //! drained, and back-pressure falls on the task that wants to ask.
 
 use std::cell::{OnceCell, RefCell};
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures_util::future::{join, join_all};
@@ -16,7 +18,8 @@ use glommio::channels::shared_channel::{
 use slab::Slab;
 
 use super::executor::CoreId;
-use super::tasks::{Permit, Priority, Semaphore, pace, spawn};
+use super::tasks::{Permit, Priority, Semaphore, spawn};
+use super::turns::{Doorbell, listen, pace};
 
 /// Each lane has its own limit, so that slow writes cannot shut searches out.
 #[derive(Clone, Copy, Debug)]
@@ -43,13 +46,19 @@ pub struct MeshLinks<Q: Send, A: Send> {
     in_flight: usize,
     /// None at the core's own place.
     links: Vec<Option<Link<Q, A>>>,
+    doorbells: Vec<Arc<Doorbell>>,
 }
 
 impl<Q: Send, A: Send> MeshLinks<Q, A> {
     /// Links `cores` cores. Each may have `in_flight` requests out to each, on each lane.
     pub fn full(cores: usize, in_flight: usize) -> Vec<Self> {
-        let unlinked =
-            |core| Self { core: CoreId(core), in_flight, links: (0..cores).map(|_| None).collect() };
+        let doorbells: Vec<_> = (0..cores).map(|_| Arc::default()).collect();
+        let unlinked = |core| Self {
+            core: CoreId(core),
+            in_flight,
+            links: (0..cores).map(|_| None).collect(),
+            doorbells: doorbells.clone(),
+        };
         let mut all: Vec<_> = (0..cores).map(unlinked).collect();
         for a in 0..cores {
             for b in 0..a {
@@ -65,7 +74,17 @@ impl<Q: Send, A: Send> MeshLinks<Q, A> {
 struct Peer<Q: Send, A: Send> {
     /// None for this core itself, which is called directly.
     outbox: Option<ConnectedSender<Message<Q, A>>>,
+    doorbell: Arc<Doorbell>,
     room: [Semaphore; LANES],
+}
+
+impl<Q: Send, A: Send> Peer<Q, A> {
+    /// There is always room, so it fails only if the other core has stopped.
+    fn post(&self, message: Message<Q, A>) -> bool {
+        let is_sent = self.outbox.as_ref().is_some_and(|outbox| outbox.try_send(message).is_ok());
+        self.doorbell.ring();
+        is_sent
+    }
 }
 
 enum Ticket<A> {
@@ -101,7 +120,11 @@ impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {
         for (core, link) in join_all(links.links.into_iter().map(connect)).await.into_iter().enumerate() {
             let (outbox, inbox) = link.unzip();
             inboxes.extend(inbox.map(|inbox| (CoreId(core), inbox)));
-            peers.push(Peer { outbox, room: [(); LANES].map(|()| Semaphore::new(links.in_flight)) });
+            peers.push(Peer {
+                outbox,
+                doorbell: links.doorbells[core].clone(),
+                room: [(); LANES].map(|()| Semaphore::new(links.in_flight)),
+            });
         }
         Rc::new(Self {
             core: links.core,
@@ -118,6 +141,8 @@ impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {
         for (from, inbox) in self.inboxes.take() {
             let mesh = self.clone();
             spawn(Priority::Serve, async move {
+                let reader = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+                listen(mesh.peers[mesh.core.0].doorbell.clone(), reader);
                 while let Some(message) = inbox.recv().await {
                     match message {
                         Message::Request { ticket, request } => mesh.handle(from, ticket, *request),
@@ -148,15 +173,10 @@ impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {
             is_wanted: true,
             _permit: permit,
         });
-        match &peer.outbox {
-            None => self.handle(to, ticket, request),
-            // There is always room, so a failure means that the other core has stopped.
-            Some(outbox)
-                if outbox.try_send(Message::Request { ticket, request: Box::new(request) }).is_err() =>
-            {
-                self.deliver(ticket, None)
-            }
-            Some(_) => {}
+        if to == self.core {
+            self.handle(to, ticket, request);
+        } else if !peer.post(Message::Request { ticket, request: Box::new(request) }) {
+            self.deliver(ticket, None);
         }
         Pending { mesh: self.clone(), ticket: Some(ticket) }
     }
@@ -204,12 +224,10 @@ impl<Q: Send, A: Send> Drop for Responder<Q, A> {
     fn drop(&mut self) {
         let Some(mesh) = self.mesh.upgrade() else { return };
         let reply = self.reply.take();
-        match &mesh.peers[self.to.0].outbox {
-            None => mesh.deliver(self.ticket, reply),
-            // Fails only if the asker has stopped.
-            Some(outbox) => {
-                _ = outbox.try_send(Message::Reply { ticket: self.ticket, reply: reply.map(Box::new) })
-            }
+        if self.to == mesh.core {
+            mesh.deliver(self.ticket, reply);
+        } else {
+            mesh.peers[self.to.0].post(Message::Reply { ticket: self.ticket, reply: reply.map(Box::new) });
         }
     }
 }

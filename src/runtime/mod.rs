@@ -9,6 +9,8 @@ mod mesh;
 mod net;
 mod pool;
 mod tasks;
+mod thread_share;
+mod turns;
 
 pub use executor::{CoreId, CoreOptions, Cores};
 pub use machine::{StartError, allowed_cpus, default_core_count, prepare_process};
@@ -17,5 +19,7 @@ pub use mesh::{Lane, Mesh, MeshLinks, Pending, Responder};
 pub use net::{Listener, Socket, bind_listeners};
 pub use pool::SidePool;
 pub use tasks::{
-    Notify, Permit, Priority, Semaphore, channel, drive, oneshot, pace, sleep, spawn, spawn_now, timeout,
+    Notify, Permit, Priority, Semaphore, channel, discard, drive, oneshot, sleep, spawn, spawn_now, timeout,
 };
+pub use thread_share::start_with_share;
+pub use turns::pace;

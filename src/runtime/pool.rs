@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::task::{Context, Poll, Waker};
 
 use super::machine::StartError;
-use super::tasks::oneshot;
+use super::tasks::{Priority, oneshot};
+use super::thread_share::take_share;
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -17,11 +18,14 @@ pub struct SidePool {
 
 impl SidePool {
     /// Starts the threads. Call it before pinning, or they inherit the caller's CPU.
-    pub fn new(name: &str, threads: usize) -> Result<Self, StartError> {
+    pub fn new(name: &str, priority: Priority, threads: usize) -> Result<Self, StartError> {
         let (jobs, queue) = crossbeam_channel::unbounded::<Job>();
         for _ in 0..threads {
             let queue = queue.clone();
-            let serve = move || queue.into_iter().for_each(|job| job());
+            let serve = move || {
+                take_share(priority);
+                queue.into_iter().for_each(|job| job());
+            };
             std::thread::Builder::new()
                 .name(format!("shrike-{name}"))
                 .spawn(serve)

@@ -9,6 +9,7 @@ pub use glommio::channels::{local_channel as channel, oneshot};
 pub use glommio::timer::sleep;
 use glommio::{Latency, Shares, TaskQueueHandle};
 
+use super::turns::pace;
 use crate::budget::{Budget, Resumable};
 
 /// Which share of a busy core a task competes for. An idle core gives all its time to any.
@@ -23,19 +24,28 @@ pub enum Priority {
 }
 
 thread_local! {
-    static QUEUES: Cell<[TaskQueueHandle; 3]> = Cell::new([TaskQueueHandle::default(); 3]);
+    /// One for each priority, on a core.
+    static QUEUES: Cell<Option<[TaskQueueHandle; 3]>> = const { Cell::new(None) };
 }
 
 pub(super) fn create_queues() {
     let create = |shares, name| {
         glommio::executor().create_task_queue(Shares::Static(shares), Latency::NotImportant, name)
     };
-    QUEUES.set([TaskQueueHandle::default(), create(300, "write"), create(100, "maintain")]);
+    QUEUES.set(Some([TaskQueueHandle::default(), create(300, "write"), create(100, "maintain")]));
+}
+
+/// The running task's priority, or none on a side thread.
+#[inline]
+pub(super) fn current_priority() -> Option<Priority> {
+    let (queues, current) = (QUEUES.get()?, glommio::executor().current_task_queue());
+    let all = [Priority::Serve, Priority::Write, Priority::Maintain];
+    all.into_iter().find(|&priority| queues[priority as usize] == current)
 }
 
 /// Starts a task that nobody waits for. It first runs after the caller yields.
 pub fn spawn(priority: Priority, task: impl Future<Output = ()> + 'static) {
-    glommio::spawn_local_into(task, QUEUES.get()[priority as usize])
+    glommio::spawn_local_into(task, QUEUES.get().expect("only a core spawns")[priority as usize])
         .expect("a core's queues are never removed")
         .detach();
 }
@@ -45,15 +55,18 @@ pub fn spawn_now(task: impl Future<Output = ()> + 'static) {
     glommio::spawn_local(task).detach();
 }
 
-/// Yields if the core's time slice is over. On a side thread it does nothing.
-#[inline]
-pub async fn pace() {
-    glommio::executor().yield_if_needed().await;
-}
-
 /// Runs `work` to its end, pacing between steps, unless `should_stop` says so first.
 pub async fn drive(work: &mut impl Resumable, mut should_stop: impl FnMut() -> bool) {
     while work.step(&mut Budget::new(Budget::STEP_NANOS)).is_err() && !should_stop() {
+        pace().await;
+    }
+}
+
+/// Drops many items, pacing between them.
+pub async fn discard<T>(mut items: Vec<T>) {
+    const PIECE: usize = 128;
+    while !items.is_empty() {
+        items.truncate(items.len().saturating_sub(PIECE));
         pace().await;
     }
 }

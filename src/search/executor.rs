@@ -10,7 +10,7 @@ use super::matcher::{Matcher, Sources, look_up};
 use super::partial::Partial;
 use super::ranker::{Allowed, Ranker};
 use super::scorer::Scorer;
-use super::statistics::Scoring;
+use super::statistics::{Scoring, Statistics};
 use super::tiered::TieredMatcher;
 use crate::budget::{Budget, Paused, Resumable};
 use crate::index::{DocOrdinal, DocSet, LiveSegment, Slice, Span};
@@ -39,6 +39,7 @@ pub struct SliceSearch<'a> {
 impl<'a> SliceSearch<'a> {
     /// A search that has done no work yet.
     pub fn new(slice: &'a Slice, plan: &'a Plan, scoring: &'a Scoring, level: SimdLevel) -> Self {
+        slice.touch_terms(Statistics::words_of(plan));
         let mut result = Partial { out_of: slice.live_count(), ..Partial::default() };
         result.tallies.resize_with(plan.tallies.len(), FacetCounts::default);
         Self {
@@ -97,7 +98,7 @@ impl<'a> SliceSearch<'a> {
         let keys = || {
             Keys::new(live, &plan.sort, if plan.tiered.is_some() { 1.0 } else { self.scoring.bm25(1) }, level)
         };
-        let known_count = matcher.known_count().filter(|_| !text_selects);
+        let known_count = matcher.known_count(&plan.text).filter(|_| !text_selects);
         let mut search = SegmentSearch {
             live,
             matcher,

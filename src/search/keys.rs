@@ -150,7 +150,7 @@ impl<'a> Keys<'a> {
                 (!result.is_nan()).then(|| u64::from_be_bytes(encode_float(result)))
             }),
             SortSource::Random(seed) => each(&|_, doc| {
-                Some(xxhash_rust::xxh3::xxh3_64_with_seed(segment.stored().record(doc).0, *seed) / 2 + 1)
+                Some(xxhash_rust::xxh3::xxh3_64_with_seed(segment.stored().id(doc), *seed) / 2 + 1)
             }),
             SortSource::Joined(joined) => each(&|_, doc| {
                 let mut best = None;

@@ -102,7 +102,7 @@ impl<'a> Sources<'a, '_> {
                     (false, true) => strip_accents(&fold_case(text)).starts_with(&*strip_accents(wanted)),
                     (false, false) => fold_case(text) == *wanted,
                 };
-                self.test(move |doc| reader.any_string(segment.stored().record(doc).1, field, fits))
+                self.test(move |doc| reader.any_string(&segment.stored().json(doc), field, fits))
             }
             Condition::Within(field, area) => {
                 let (column, [south, north]) = (segment.column(*field)?, area.band());
@@ -301,10 +301,14 @@ impl<'a> Matcher<'a> {
     }
 
     /// The number of live matches, if it is known without finding them.
-    pub fn known_count(&self) -> Option<u32> {
-        match &self.root {
-            Node::Term(cursor) if self.live.deleted().is_empty() => Some(cursor.postings().count()),
-            Node::And(parts, _) if parts.is_empty() => Some(self.live.live_count()),
+    /// `text` must be among the conditions that it was made from.
+    pub fn known_count(&self, text: &Condition) -> Option<u32> {
+        match (&self.root, text) {
+            (Node::Term(cursor), _) if self.live.deleted().is_empty() => Some(cursor.postings().count()),
+            (Node::Term(_), Condition::Words(Words { field, words, .. })) if words.len() == 1 => {
+                Some(self.live.holders(*field, words[0].as_bytes()))
+            }
+            (Node::And(parts, _), _) if parts.is_empty() => Some(self.live.live_count()),
             _ => None,
         }
     }

@@ -95,10 +95,14 @@ impl<'a> Ranker<'a> {
         collector: &mut Collector<'_>,
     ) {
         let span = matches.span();
-        let rarest = self.scorers.iter().map(|scorer| u64::from(scorer.holders)).min().unwrap_or(0);
-        let rarest_here = rarest * u64::from(span.end - span.start) / u64::from(segment_docs);
+        let here = |scorer: &Scorer<'_>| {
+            u64::from(scorer.holders) * u64::from(span.end - span.start) / u64::from(segment_docs)
+        };
+        // A word in far fewer documents than match, such as a rare synonym, cannot supply them.
+        let lead_here =
+            self.scorers.iter().map(here).filter(|&docs| docs * 4 >= count as u64).min().unwrap_or(0);
         if count > BATCH_DOCS / 2
-            && count as u64 * PROBE_COST > rarest_here
+            && count as u64 * PROBE_COST > lead_here
             && self.covers_matches
             && self.scorers.iter().all(Scorer::is_word)
         {

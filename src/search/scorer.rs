@@ -119,6 +119,10 @@ impl<'a> Scorer<'a> {
     pub fn begin_window(&mut self, start: u32, end: u32) {
         let best = |cursor: &mut Cursor<'_>| {
             let blocks = cursor.blocks_between(start, end);
+            // A rare word's block spans many windows, and most of them hold none of its documents.
+            if blocks.len() == 1 && cursor.block_docs(blocks.start, start, end).1.is_empty() {
+                return 0;
+            }
             cursor.postings().bounds(blocks).fold(0, u16::max)
         };
         let stored = match &mut self.reader {

@@ -90,11 +90,6 @@ pub struct OldestFirst {
 }
 
 impl OldestFirst {
-    /// The next document's stamp, id and JSON.
-    pub fn next_document(&mut self) -> Option<(Stamp, &[u8], &[u8])> {
-        self.next_located().map(Located::record)
-    }
-
     /// The next document.
     pub fn next_located(&mut self) -> Option<Located<'_>> {
         let mut head = self.heads.peek_mut()?;

@@ -5,13 +5,9 @@
 use smallvec::SmallVec;
 
 use crate::budget::{Budget, Paused, Resumable};
-use crate::index::{
-    ABSENT, Cursor, DocOrdinal, DocSet, K1, LengthNorm, LiveSegment, QUALITY_SCALE, SPAN_DOCS, Slice, Span,
-    TextTotals,
-};
+use crate::index::{K1, LengthNorm, QUALITY_SCALE, Slice, TextTotals};
 use crate::query::{Clause, Plan, SortKey};
 use crate::schema::FieldId;
-use crate::simd::SimdLevel;
 
 /// What the clauses' weights add up to. With rounding, and times the best quality, it fits a `u32`.
 const TOTAL_WEIGHT: f64 = 60_000.0;
@@ -70,7 +66,6 @@ impl Statistics {
 /// Counts a plan's statistics in one slice.
 pub struct StatisticsGatherer<'a> {
     slice: &'a Slice,
-    level: SimdLevel,
     words: SmallVec<[(FieldId, &'a [u8]); 4]>,
     /// Counts pairs of a word and a segment.
     done: usize,
@@ -79,19 +74,20 @@ pub struct StatisticsGatherer<'a> {
 
 impl<'a> StatisticsGatherer<'a> {
     /// A gatherer that has looked up no word yet.
-    pub fn new(slice: &'a Slice, plan: &'a Plan, level: SimdLevel) -> Self {
+    pub fn new(slice: &'a Slice, plan: &'a Plan) -> Self {
         let totals = |clause: &Clause| {
             let mut totals = TextTotals::default();
             slice.segments().iter().for_each(|live| totals += live.text_totals(clause.words.field));
             totals
         };
         let words: SmallVec<_> = Statistics::words_of(plan).collect();
+        slice.touch_terms(words.iter().copied());
         let statistics = Statistics {
             documents: slice.live_count(),
             fields: plan.clauses.iter().map(totals).collect(),
             holders: SmallVec::from_elem(0, words.len()),
         };
-        Self { slice, level, words, done: 0, statistics }
+        Self { slice, words, done: 0, statistics }
     }
 
     /// The counts, once `step` has returned `Ok`.
@@ -105,34 +101,13 @@ impl Resumable for StatisticsGatherer<'_> {
         let segments = self.slice.segments();
         while self.done < self.words.len() * segments.len() {
             let (word, live) = (self.done / segments.len(), &segments[self.done % segments.len()]);
-            budget.spend(500 + live.deleted().len() as usize)?;
-            self.statistics.holders[word] += live_holders(live, self.words[word], self.level) as u64;
+            budget.spend(500)?;
+            let (field, text) = self.words[word];
+            self.statistics.holders[word] += u64::from(live.holders(field, text));
             self.done += 1;
         }
         Ok(())
     }
-}
-
-fn live_holders(live: &LiveSegment, (field, word): (FieldId, &[u8]), level: SimdLevel) -> usize {
-    let Some(postings) = live.segment.text(field).and_then(|text| text.postings(word)) else { return 0 };
-    let holders = postings.count() as usize;
-    if live.deleted().is_empty() {
-        return holders;
-    }
-    let mut cursor = Cursor::new(level, postings);
-    if live.deleted().len() as usize * 16 < holders.min(SPAN_DOCS as usize) {
-        let deleted: Vec<_> = live.deleted().iter().map(DocOrdinal).collect();
-        return holders - cursor.ranks(&deleted).iter().filter(|&&rank| rank != ABSENT).count();
-    }
-    let mut set = DocSet::new(level);
-    let spans = (0..).map_while(|index| Span::starting_at(index * SPAN_DOCS, live.segment.doc_count()));
-    let deleted_holders = spans.filter_map(|span| {
-        let deleted = live.deleted_in(span)?;
-        cursor.select(span, &mut set);
-        set.retain_bits(deleted, true);
-        Some(set.len())
-    });
-    holders - deleted_holders.sum::<usize>()
 }
 
 /// How to score a plan's clauses. Every shard gets the same.

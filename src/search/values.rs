@@ -1,5 +1,7 @@
 //! Reads one document's values from its segment.
 
+use std::borrow::Cow;
+
 use crate::index::{Column, DocOrdinal, Segment};
 use crate::query::{Distance, Key};
 use crate::schema::geo::{EARTH_METERS, Point};
@@ -20,14 +22,23 @@ pub struct Located<'a> {
 
 impl<'a> Located<'a> {
     /// The stored document.
-    pub fn json(self) -> &'a [u8] {
-        self.segment.stored().record(self.doc).1
+    pub fn json(self) -> Cow<'a, [u8]> {
+        self.segment.stored().json(self.doc)
     }
 
-    /// Its stamp, id and JSON.
-    pub fn record(self) -> (Stamp, &'a [u8], &'a [u8]) {
-        let (id, json) = self.segment.stored().record(self.doc);
-        (self.segment.stored().stamp(self.doc), id, json)
+    /// The length of [`Self::json`].
+    pub fn json_len(self) -> usize {
+        self.segment.stored().json_len(self.doc)
+    }
+
+    /// Its id.
+    pub fn id(self) -> &'a [u8] {
+        self.segment.stored().id(self.doc)
+    }
+
+    /// When it was first written.
+    pub fn stamp(self) -> Stamp {
+        self.segment.stored().stamp(self.doc)
     }
 
     /// A field's distinct values in order, encoded.
@@ -45,14 +56,14 @@ impl<'a> Located<'a> {
     /// Calls `visit` with each of its values for a key of a join, as text.
     pub fn for_each_key(self, key: &Key, mut visit: impl FnMut(&str)) {
         let Key::Field(field) = key else {
-            return visit(&String::from_utf8_lossy(self.segment.stored().record(self.doc).0));
+            return visit(&String::from_utf8_lossy(self.id()));
         };
         if field.kind.scalar == Scalar::String && self.encoded(field.id).any(|value| value == LONG_STRING) {
             let visit_all = |text: &str| {
                 visit(text);
                 false
             };
-            DocumentReader::default().any_string(self.json(), field, visit_all);
+            DocumentReader::default().any_string(&self.json(), field, visit_all);
         } else {
             self.encoded(field.id).for_each(|value| visit(&key_of(field.kind.scalar, value)));
         }

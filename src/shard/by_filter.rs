@@ -69,11 +69,11 @@ impl Part {
                 let patch_bytes = patch.as_ref().map_or(0, Patch::bytes);
                 let next_ids = async move || {
                     let (mut ids, mut bytes) = (Vec::<Box<str>>::new(), 0);
-                    while let Some((_, id, json)) =
-                        (bytes < MAX_COMMIT_BYTES).then(|| remaining.next_document()).flatten()
+                    while let Some(document) =
+                        (bytes < MAX_COMMIT_BYTES).then(|| remaining.next_located()).flatten()
                     {
-                        ids.push(String::from_utf8_lossy(id).into());
-                        bytes += json.len() + patch_bytes;
+                        ids.push(String::from_utf8_lossy(document.id()).into());
+                        bytes += document.json_len() + patch_bytes;
                         pace().await;
                     }
                     (ids, remaining)

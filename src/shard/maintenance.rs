@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Shard;
-use super::merge_policy::{Size, choose};
+use super::merge_policy::{LARGE_BYTES, Size, choose};
 use super::part::Part;
 use crate::index::LiveSegment;
 use crate::runtime::{Priority, pace, release_free_memory, release_thread_memory, sleep, spawn};
-use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, read_in_if_room};
+use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, read_in_if_room, set_read_ahead};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A part is at rest once nothing has been written for this long.
@@ -70,7 +70,9 @@ impl Part {
         while let Some(sources) = self.next_merge(self.is_at_rest()) {
             let ids: Vec<_> = sources.iter().map(|source| source.id).collect();
             self.merging.borrow_mut().extend(&ids);
-            self.spawn(Priority::Maintain, async move |part| {
+            // If small merges fell behind the writes, every search would cost more and leave them less.
+            let is_small = sources.iter().all(|source| Size::of(source).bytes < LARGE_BYTES);
+            self.spawn(if is_small { Priority::Write } else { Priority::Maintain }, async move |part| {
                 let merged = part.merge(sources).await;
                 part.merging.borrow_mut().retain(|id| !ids.contains(id));
                 part.back_off_after(merged, "merge");
@@ -121,21 +123,30 @@ impl Part {
     }
 
     async fn check_residency(&self, round: usize) {
-        let mut mapped: Vec<_> =
-            self.view().slice.segments().iter().map(|live| live.segment.clone()).collect();
-        mapped.retain(|segment| segment.bytes().len() >= MIN_MAPPED_BYTES);
+        let view = self.view();
+        let mapped =
+            view.slice.segments().iter().filter(|live| live.segment.bytes().len() >= MIN_MAPPED_BYTES);
+        let (mapped, is_merging): (Vec<_>, Vec<_>) =
+            mapped.map(|live| (live.segment.clone(), self.merging.borrow().contains(&live.id))).unzip();
+        drop(view);
         // Searches bring back only the pages that they read, so a part that lost some to a passing
         // shortage would stay cold for good.
         if self.is_wanted_warm.take() {
             let segments = mapped.clone();
             self.options.file_pool.run(move || read_in_if_room(&segments)).await;
         }
-        let is_cold = !mapped.is_empty()
-            && self
-                .options
-                .compute_pool
-                .run(move || !mapped.iter().all(|segment| is_resident(segment, round)))
-                .await;
+        let is_empty = mapped.is_empty();
+        let check = move || {
+            let is_cold = !mapped.iter().all(|segment| is_resident(segment, round));
+            if is_cold {
+                mapped
+                    .iter()
+                    .zip(is_merging)
+                    .for_each(|(segment, is_merging)| set_read_ahead(segment, is_merging));
+            }
+            is_cold
+        };
+        let is_cold = !is_empty && self.options.compute_pool.run(check).await;
         if is_cold != self.view().is_cold {
             self.publish(|view| view.is_cold = is_cold);
         }

@@ -10,7 +10,7 @@ use crate::index::{LiveSegment, MAX_SEGMENT_DOCS};
 const FAN_IN: usize = 8;
 /// A tier of segments this large waits for twice as many. Rewriting them costs an import the most,
 /// and their dictionaries cost a search the least for each document.
-const LARGE_BYTES: u64 = 8 << 20;
+pub(super) const LARGE_BYTES: u64 = 8 << 20;
 const MAX_FAN_IN: usize = 24;
 /// Segments up to this size are all of the lowest tier.
 const LOWEST_TIER_BYTES: u64 = 2 << 10;

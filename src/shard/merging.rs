@@ -7,13 +7,16 @@ use bytes::Bytes;
 
 use super::merge_policy::Size;
 use super::part::{FileState, Part};
+use super::writer::open_in_memory;
 use crate::budget::{Budget, Resumable};
-use crate::index::{DocMap, DocOrdinal, LiveSegment, Segment, SegmentId, SegmentMerger, concatenate};
+use crate::index::{DocMap, DocOrdinal, LiveSegment, Packer, Segment, SegmentId, SegmentMerger};
 use crate::runtime::{drive, pace};
 use crate::store::{MIN_MAPPED_BYTES, SegmentFile, StoreError};
 
 /// A merge hands its output to a side thread in pieces of about this size.
 const WRITE_BYTES: usize = 2 << 20;
+/// A merge of this size packs its documents. Smaller ones are soon merged again, or save too little.
+const MIN_PACKED_BYTES: u64 = 48 << 20;
 
 impl Part {
     /// Replaces `sources`, which the caller has marked as merging, with one segment.
@@ -79,10 +82,10 @@ impl Part {
         let (view, sources, options) = (self.view(), sources.to_vec(), self.options.index);
         let schema = view.schema.clone();
         let merge = async move || {
-            let mut merger = SegmentMerger::new(&schema, &sources, options);
+            let mut merger = SegmentMerger::new(&schema, &sources, options, None);
             drive(&mut merger, || false).await;
             let (chunks, map) = merger.finish();
-            (Segment::open(concatenate(&chunks)).expect("the merger writes whole segments"), map)
+            (open_in_memory(&chunks).await, map)
         };
         self.options.write_pool.run_if(view.is_cold, merge).await
     }
@@ -96,11 +99,16 @@ impl Part {
         let (schema, is_cold) = (self.view().schema.clone(), self.view().is_cold);
         let (sources, options, folder) = (sources.to_vec(), self.options.index, self.folder.clone());
         let (pool, is_closing) = (self.options.file_pool.clone(), self.is_closing.clone());
+        let mut packer = None;
+        if sources.iter().map(|source| Size::of(source).live_bytes()).sum::<u64>() >= MIN_PACKED_BYTES {
+            let sample = sources.clone();
+            packer = Some(pool.run(move || Packer::learn(&sample)).await);
+        }
         // A warm merge runs on the core and sends only its writes aside. A cold one goes whole.
         let merge = async move || -> Result<_, StoreError> {
             let target = folder.clone();
             let mut writer = pool.run_if(!is_cold, async move || target.create(id)).await?;
-            let mut merger = SegmentMerger::new(&schema, &sources, options);
+            let mut merger = SegmentMerger::new(&schema, &sources, options, packer);
             let mut ready = Vec::new();
             while merger.step(&mut Budget::new(Budget::STEP_NANOS)).is_err() {
                 if is_closing.load(Ordering::Relaxed) {

@@ -15,9 +15,9 @@ use crate::search::{
 impl Part {
     /// Counts what scoring `plan` needs to know of `view`.
     pub async fn statistics(&self, view: Arc<View>, plan: Arc<Plan>) -> Statistics {
-        let (level, is_cold) = (self.options.index.simd, view.is_cold);
+        let is_cold = view.is_cold;
         let gather = async move || {
-            let mut gatherer = StatisticsGatherer::new(&view.slice, &plan, level);
+            let mut gatherer = StatisticsGatherer::new(&view.slice, &plan);
             drive(&mut gatherer, || false).await;
             gatherer.finish()
         };
@@ -72,7 +72,7 @@ impl Part {
         let is_cold = view.is_cold;
         let get = async move || {
             let (segment, doc) = view.slice.find(&id)?;
-            Some(Bytes::copy_from_slice(view.slice.segments()[segment].segment.stored().record(doc).1))
+            Some(view.slice.segments()[segment].segment.stored().json(doc).into_owned().into())
         };
         self.options.compute_pool.run_if(is_cold, get).await
     }

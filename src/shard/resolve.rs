@@ -10,7 +10,7 @@ use indexmap::map::Entry;
 use super::ShardError;
 use super::part::View;
 use super::writer::MAX_COMMIT_BYTES;
-use crate::index::{DocOrdinal, SegmentId};
+use crate::index::{DocOrdinal, SegmentId, StoredDocuments};
 use crate::runtime::pace;
 use crate::schema::{Document, DocumentError, DocumentReader, Patch, Stamp};
 use crate::store::{CollectionId, ShardStore};
@@ -107,6 +107,21 @@ struct State {
     changed: Option<Option<(Stamp, Document)>>,
 }
 
+/// Where a document's latest form is. An upsert never reads it.
+enum Current<'a> {
+    Changed(&'a Document),
+    Indexed(&'a StoredDocuments, DocOrdinal),
+}
+
+impl<'a> Current<'a> {
+    fn json(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Changed(document) => Cow::Borrowed(&document.source.json),
+            Self::Indexed(stored, doc) => stored.json(doc),
+        }
+    }
+}
+
 /// The net effect of a batch.
 #[derive(Default)]
 pub(super) struct Resolution {
@@ -163,18 +178,19 @@ pub(super) async fn resolve(sources: &Sources, writes: Vec<Write>) -> Resolution
             Some(added) => resolution.added.push(added),
             None => resolution.removed_ids.extend(state.indexed.map(|_| id)),
         }
+        pace().await;
     }
     resolution
 }
 
 impl State {
-    /// The document's stamp and JSON, as of the writes so far.
-    fn current<'a>(&'a self, view: &'a View) -> Option<(Stamp, &'a [u8])> {
+    /// The document's stamp, and a way to read its JSON, as of the writes so far.
+    fn current<'a>(&'a self, view: &'a View) -> Option<(Stamp, Current<'a>)> {
         match &self.changed {
-            Some(latest) => latest.as_ref().map(|(stamp, document)| (*stamp, &*document.source.json)),
+            Some(latest) => latest.as_ref().map(|(stamp, document)| (*stamp, Current::Changed(document))),
             None => self.indexed.map(|(segment, doc)| {
                 let stored = view.slice.segments()[segment].segment.stored();
-                (stored.stamp(doc), stored.record(doc).1)
+                (stored.stamp(doc), Current::Indexed(stored, doc))
             }),
         }
     }
@@ -209,8 +225,8 @@ impl State {
             (Write::CreateInvalid(_, error), None) => return Err((*error).into()),
             (Write::Update(patch), None) => return Err(WriteError::NotFound(patch.id)),
             (Write::Delete(id), None) => return Err(WriteError::NotFound(id)),
-            (Write::Delete(_), Some((_, json))) => {
-                let json = Bytes::copy_from_slice(json);
+            (Write::Delete(_), Some((_, current))) => {
+                let json = current.json().into_owned().into();
                 self.changed = Some(None);
                 return Ok(json);
             }
@@ -220,8 +236,9 @@ impl State {
             (Write::Emplace(stamp, patch), None) => {
                 (stamp, reader.get_or_insert_default().patched(schema, None, &patch)?)
             }
-            (Write::Update(patch) | Write::Emplace(_, patch), Some((stamp, json))) => {
-                let whole = self.whole(sources, &patch.id, json)?;
+            (Write::Update(patch) | Write::Emplace(_, patch), Some((stamp, current))) => {
+                let json = current.json();
+                let whole = self.whole(sources, &patch.id, &json)?;
                 (stamp, reader.get_or_insert_default().patched(schema, Some(&whole), &patch)?)
             }
         };

@@ -13,8 +13,8 @@ use super::ShardError;
 use super::by_filter::ByFilter;
 use super::part::{Part, View};
 use super::resolve::{Outcome, Resolution, Sources, Write, resolve};
-use crate::index::{LiveSegment, Segment, SegmentBuilder, Slot, concatenate};
-use crate::runtime::{Priority, drive, oneshot, pace};
+use crate::index::{Concatenation, DocOrdinal, LiveSegment, Segment, SegmentBuilder, SegmentId, Slot};
+use crate::runtime::{Priority, discard, drive, oneshot, pace};
 use crate::schema::{Document, Stamp};
 use crate::store::{Change, Commit, StoredDocument};
 
@@ -134,21 +134,27 @@ impl Part {
 
         let tail_bytes =
             added.iter().map(|(_, document)| document.source.json.len()).sum::<usize>() + 64 * retired.len();
-        let syncing = is_new.then(|| {
-            let (store, collection, commit) =
-                (self.store.clone(), self.collection, self.next_commit(&added, removed_ids));
+        let commit = if is_new { Some(self.next_commit(&added, removed_ids).await) } else { None };
+        let syncing = commit.map(|commit| {
+            let (store, collection) = (self.store.clone(), self.collection);
             self.options.commit_pool.run(move || store.commit(collection, &commit).map(|()| commit))
         });
+        let thinned = self.without(view.clone(), retired).await;
         let segment = self.build_segment(view, added).await;
+        let mut changes = Vec::new();
         if let Some(syncing) = syncing {
             let commit = syncing.await.inspect_err(|error| tracing::error!(%error, "a commit failed"))?;
             self.progress.borrow_mut().advance(&commit);
             self.note_written(&commit);
+            changes = commit.changes;
         }
 
         self.publish(|view| {
-            for (segment, doc) in retired {
-                view.slice.segment_mut(segment).expect("the view lock keeps merges out").delete(doc);
+            for later in thinned {
+                view.slice
+                    .segment_mut(later.id)
+                    .expect("the view lock keeps merges out")
+                    .catch_up_with(later);
             }
             if let Some(segment) = segment {
                 view.slice.insert(LiveSegment::new(self.new_segment_id(), segment));
@@ -158,11 +164,12 @@ impl Part {
         self.last_write.set(Instant::now());
         self.note_unsaved(tail_bytes, false);
         self.maintain();
+        discard(changes).await;
         Ok((outcomes, rest))
     }
 
     /// Numbers the changes within their slots. They are in key order, which RocksDB inserts fastest.
-    fn next_commit(&self, added: &[(Stamp, Document)], removed_ids: Vec<Box<str>>) -> Commit {
+    async fn next_commit(&self, added: &[(Stamp, Document)], removed_ids: Vec<Box<str>>) -> Commit {
         let change = |id: Box<str>, document| Change { slot: Slot::of(&id), sequence: 0, id, document };
         let put = |(stamp, document): &(Stamp, Document)| {
             change(
@@ -174,9 +181,13 @@ impl Part {
                 }),
             )
         };
-        let mut changes: Vec<_> =
-            added.iter().map(put).chain(removed_ids.into_iter().map(|id| change(id, None))).collect();
+        let mut changes = Vec::with_capacity(added.len() + removed_ids.len());
+        for change in added.iter().map(put).chain(removed_ids.into_iter().map(|id| change(id, None))) {
+            changes.push(change);
+            pace().await;
+        }
         changes.sort_unstable_by_key(|change| change.slot);
+        pace().await;
         let progress = self.progress.borrow();
         for of_slot in changes.chunk_by_mut(|a, b| a.slot == b.slot) {
             let last = progress.sequences.get(&of_slot[0].slot).copied().unwrap_or(0);
@@ -184,6 +195,31 @@ impl Part {
         }
         let newest_stamp = added.iter().map(|(stamp, _)| *stamp).max().unwrap_or_default();
         Commit { number: progress.commit + 1, newest_stamp, changes }
+    }
+
+    /// The segments that hold some of `retired`, with those deleted.
+    async fn without(&self, view: Arc<View>, mut retired: Vec<(SegmentId, DocOrdinal)>) -> Vec<LiveSegment> {
+        let holder = |view: &View, id| {
+            view.slice.segments().iter().position(|live| live.id == id).expect("it has them")
+        };
+        let is_large = |&(id, doc): &_| {
+            view.slice.segments()[holder(&view, id)].segment.stored().extent(doc).len()
+                > MAX_INLINE_DOCUMENT_BYTES
+        };
+        let is_heavy = !retired.is_empty() && (view.is_cold || retired.iter().any(is_large));
+        let thin = async move || {
+            retired.sort_unstable();
+            let mut thinned = Vec::new();
+            for own in retired.chunk_by(|a, b| a.0 == b.0) {
+                let live = thinned.push_mut(view.slice.segments()[holder(&view, own[0].0)].clone());
+                for &(_, doc) in own {
+                    live.delete(doc);
+                    pace().await;
+                }
+            }
+            thinned
+        };
+        self.options.write_pool.run_if(is_heavy, thin).await
     }
 
     async fn build_segment(&self, view: Arc<View>, documents: Vec<(Stamp, Document)>) -> Option<Segment> {
@@ -196,10 +232,19 @@ impl Part {
         let build = async move || {
             let mut builder = SegmentBuilder::new(&view.schema, &documents, options);
             drive(&mut builder, || false).await;
-            Segment::open(concatenate(&builder.finish())).expect("the builder writes whole segments")
+            let segment = open_in_memory(&builder.finish()).await;
+            discard(documents).await;
+            segment
         };
         Some(self.options.write_pool.run_if(is_heavy, build).await)
     }
+}
+
+/// The segment that a builder or a merger has written.
+pub(super) async fn open_in_memory(chunks: &[Bytes]) -> Segment {
+    let mut whole = Concatenation::new(chunks);
+    drive(&mut whole, || false).await;
+    Segment::open(whole.finish()).expect("the chunks are a whole segment")
 }
 
 /// Whether resolving `writes` could block, or has a step too long for a reactor.
@@ -208,7 +253,7 @@ async fn is_heavy(view: &View, writes: &[Write]) -> bool {
         return true;
     }
     let is_large = |(segment, doc): (usize, _)| {
-        view.slice.segments()[segment].segment.stored().record(doc).1.len() > MAX_INLINE_DOCUMENT_BYTES
+        view.slice.segments()[segment].segment.stored().json_len(doc) > MAX_INLINE_DOCUMENT_BYTES
     };
     for write in writes.iter().filter(|write| write.patch().is_some()) {
         // Hidden values are read from RocksDB.

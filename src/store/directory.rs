@@ -49,7 +49,7 @@ impl DataDirectory {
     }
 
     /// Opens every shard, side by side, and adds new ones until there are at least `wanted`.
-    /// Call it before any thread is pinned: RocksDB's threads inherit their starter's affinity.
+    /// Call it before any thread is pinned: RocksDB's threads inherit their starter's affinity and weight.
     pub fn open_shards(&self, wanted: usize) -> Result<Vec<ShardStore>, StoreError> {
         let shards_path = self.path.join("shards");
         let existing = match read_format(&self.path)? {

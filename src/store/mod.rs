@@ -24,6 +24,6 @@ pub use directory::DataDirectory;
 pub use error::StoreError;
 pub use named::{Drawer, Record};
 pub use records::{Change, Checkpoint, CollectionId, Commit, Progress, SavedSegment, StoredDocument};
-pub use residency::{is_resident, read_in_if_room};
+pub use residency::{begin_reading, is_resident, read_in_if_room, set_read_ahead};
 pub use segment_file::{MIN_MAPPED_BYTES, SegmentFile, SegmentFileWriter, SegmentFolder};
 pub use shard_store::ShardStore;

@@ -24,13 +24,37 @@ pub fn is_resident(segment: &Segment, round: usize) -> bool {
     })
 }
 
-/// Brings all of the segments' pages into memory, if every mapped segment would fit there twice.
+/// Whether every mapped segment, and `more` bytes, would fit in memory twice.
+pub(super) fn has_room(more: u64) -> bool {
+    (mapped_bytes() + more) * 2 <= available_memory()
+}
+
+/// Brings all of the segments' pages into memory, if there is room.
 pub fn read_in_if_room(segments: &[Arc<Segment>]) {
-    if mapped_bytes() * 2 <= available_memory() {
-        let page = rustix::param::page_size();
-        let firsts = segments.iter().flat_map(|segment| segment.bytes().iter().step_by(page));
+    for segment in segments.iter().filter(|_| has_room(0)) {
+        set_read_ahead(segment, true);
+        let firsts = segment.bytes().iter().step_by(rustix::param::page_size());
         std::hint::black_box(firsts.fold(0, |seen, byte| seen | byte));
     }
+}
+
+/// Whether a fault in a mapped segment also reads the pages around it. A merge needs them next, but for
+/// a search they only push others out.
+pub fn set_read_ahead(segment: &Segment, is_wanted: bool) {
+    advise(segment.bytes(), if is_wanted { libc::MADV_NORMAL } else { libc::MADV_RANDOM });
+}
+
+/// Starts reading a part of a segment from its file, so that several such reads overlap.
+pub fn begin_reading(bytes: &[u8]) {
+    advise(bytes, libc::MADV_WILLNEED);
+}
+
+fn advise(bytes: &[u8], advice: libc::c_int) {
+    let before = bytes.as_ptr().addr() % rustix::param::page_size();
+    // SAFETY: every page of the range holds a byte of `bytes`, and this advice changes no content.
+    unsafe {
+        libc::madvise(bytes.as_ptr().wrapping_sub(before).cast_mut().cast(), before + bytes.len(), advice)
+    };
 }
 
 /// The bytes that the system could give this process without swapping, within its cgroups' limits.

@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::directory::sync_path;
 use super::error::{Context, StoreError, damaged};
+use super::residency::has_room;
 use crate::index::{Segment, SegmentId, concatenate};
 
 /// A smaller segment lives on the heap: a process may have only so many mappings.
@@ -152,13 +153,18 @@ impl SegmentFileWriter {
 fn read_or_map(path: &Path) -> Result<Bytes, StoreError> {
     let load = || {
         let file = File::open(path)?;
-        if file.metadata()?.len() < MIN_MAPPED_BYTES as u64 {
+        let length = file.metadata()?.len();
+        if length < MIN_MAPPED_BYTES as u64 {
             return Ok(concatenate(&[fs::read(path)?.into()]));
         }
-        // Populated here, on a side thread, so that a reactor takes no page fault.
+        let mut options = MmapOptions::new();
+        if has_room(length) {
+            // Here, on a side thread, so that a reactor takes no page fault.
+            options.populate();
+        }
         // SAFETY: a segment file is never changed once written, and the directory's lock keeps
         // other servers away from it.
-        let map = unsafe { MmapOptions::new().populate().map(&file) }?;
+        let map = unsafe { options.map(&file) }?;
         MAPPED_BYTES.fetch_add(map.len() as u64, Ordering::Relaxed);
         Ok(Bytes::from_owner(Mapping(Some(map))))
     };

@@ -8,6 +8,7 @@ mod run;
 mod shards;
 mod spelling;
 mod target;
+mod widen;
 
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub use relevance::Relevance;
 pub use run::Run;
 pub use shards::Shards;
 pub use spelling::Spelling;
+pub use widen::Widen;
 
 const WORK_DIR: &str = "target/bench";
 const CORPUS_FILE: &str = "corpus.jsonl";

@@ -12,7 +12,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Corpus, Document, Field, Schema, ValueType};
-use crate::words;
 
 /// The names of the derived fields.
 pub mod field {
@@ -38,7 +37,6 @@ const COLORS: [&str; 12] =
 const DOCUMENTS_PER_SHOP: usize = 20;
 const COUNTRIES: usize = 50;
 const LONG_TEXTS_MAX: usize = 2_000;
-const LONG_TEXT_WORDS: usize = 3_000;
 
 /// What a derived collection indexes besides its schema's fields, or how it indexes them.
 #[derive(Clone, Debug)]
@@ -146,22 +144,12 @@ impl Corpus {
     /// Texts of some thousands of words, each a run of the corpus's texts joined.
     pub fn long_texts(&self) -> Result<Self> {
         let name = &self.schema.text_field()?.name;
-        let (mut documents, mut text, mut length) = (Vec::new(), String::new(), 0);
-        for passage in &self.documents {
-            text.push_str(&passage.text);
-            length += words::split(&passage.text).count();
-            if length < LONG_TEXT_WORDS {
-                text.push(' ');
-                continue;
-            }
-            let document = made(documents.len(), json!({name: text}));
-            documents.push(Document { text: std::mem::take(&mut text), ..document });
-            length = 0;
-            if documents.len() == LONG_TEXTS_MAX {
-                break;
-            }
-        }
-        ensure!(!documents.is_empty(), "the corpus has fewer than {LONG_TEXT_WORDS} words");
+        let document = |(position, (_, text))| Document {
+            text: String::clone(&text),
+            ..made(position, json!({name: text}))
+        };
+        let documents: Vec<_> = self.joined_texts().take(LONG_TEXTS_MAX).enumerate().map(document).collect();
+        ensure!(!documents.is_empty(), "the corpus has too few words for one long text");
         let text = Some(required(name, ValueType::String));
         Ok(Self { schema: Schema { text, feature: Some(Feature::Snippets), ..Schema::default() }, documents })
     }

@@ -8,6 +8,7 @@ pub mod debian;
 pub mod derived;
 mod passages;
 mod read;
+mod reshaped;
 
 use std::ops::Range;
 
@@ -134,7 +135,6 @@ impl Corpus {
     }
 
     /// Parses `lines` with the standard field names.
-    #[cfg(test)]
     pub fn of(lines: &str) -> Result<Self> {
         let names = FieldNames {
             text_field: "body".into(),

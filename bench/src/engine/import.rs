@@ -31,6 +31,13 @@ pub fn fill(
     import.verify(import.send(clients)?)
 }
 
+/// Sends again `documents` that the collection holds. Shrike and OpenSearch replace them.
+pub fn replace(engine: &dyn Engine, client: &Client, documents: &[Document], clients: usize) -> Result<()> {
+    let mut import = Import::prepare(engine, client, 0, documents, None)?;
+    import.documents_after -= documents.len() as u64;
+    import.verify(import.send(clients)?).map(drop)
+}
+
 /// Fails unless the collection holds `expected` documents.
 pub fn ensure_holds(engine: &dyn Engine, client: &Client, expected: u64) -> Result<()> {
     let held = engine.document_count(client)?;

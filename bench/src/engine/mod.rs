@@ -23,7 +23,7 @@ use crate::host::Scratch;
 use crate::http::{Client, Request};
 use crate::query::{GROUP_HITS, Query};
 
-pub use import::{Import, ensure_holds, fill, import};
+pub use import::{Import, ensure_holds, fill, import, replace};
 pub use shrike::{separators as shrike_separators, suggestions};
 
 /// The longest wait for a server to index or merge.
@@ -94,6 +94,8 @@ pub struct Launch<'a> {
     /// For a server that insists on a cluster port.
     pub cluster_port: u16,
     pub api_key: &'a str,
+    /// The memory that it may use, page cache included, if that is limited.
+    pub memory_bytes: Option<u64>,
 }
 
 /// The size of a search reply.
@@ -189,7 +191,7 @@ pub trait Engine: Sync {
 }
 
 /// Polls until `done`, for work that a server does in the background.
-fn wait_until(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
+pub fn wait_until(what: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !done()? {
         ensure!(start.elapsed() < BACKGROUND_WORK_TIMEOUT, "gave up waiting for {what}");

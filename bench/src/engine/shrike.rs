@@ -51,8 +51,9 @@ impl Engine for Shrike {
         self.0.create_with(client, corpus, &separators())
     }
 
-    fn batch(&self, first: usize, documents: &[Document]) -> Request {
-        self.0.batch(first, documents)
+    /// It replaces a document of the same id, as OpenSearch's does.
+    fn batch(&self, _first: usize, documents: &[Document]) -> Request {
+        self.0.import_with("upsert", documents)
     }
 
     fn write(&self, position: usize, document: &Document) -> Request {

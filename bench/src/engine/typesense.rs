@@ -61,6 +61,16 @@ impl Typesense {
         client.text(&Request::json("POST", "/collections", &body)).map(drop)
     }
 
+    /// The request that imports `documents` with this `action`.
+    pub fn import_with(&self, action: &str, documents: &[Document]) -> Request {
+        let mut body = String::new();
+        for document in documents {
+            document.write_line(document.extra.as_ref().map(member), &mut body);
+        }
+        body.pop();
+        Request::lines(format!("/collections/{}/documents/import?action={action}", self.collection), body)
+    }
+
     /// The search for `query`. `exact` adds parameters to a text query that is not instant.
     pub fn search_with(&self, query: &Query, exact: &[(&str, &str)]) -> Request {
         let mut parameters = form_urlencoded::Serializer::new(String::new());
@@ -170,12 +180,7 @@ impl Engine for Typesense {
     }
 
     fn batch(&self, _first: usize, documents: &[Document]) -> Request {
-        let mut body = String::new();
-        for document in documents {
-            document.write_line(document.extra.as_ref().map(member), &mut body);
-        }
-        body.pop();
-        Request::lines(format!("/collections/{}/documents/import?action=create", self.collection), body)
+        self.import_with("create", documents)
     }
 
     fn write(&self, _position: usize, document: &Document) -> Request {

@@ -1,6 +1,7 @@
 //! The machine: processes, scratch space, and what they consume.
 
 pub mod cleanup;
+mod memory_limit;
 mod process;
 mod scratch;
 
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use walkdir::WalkDir;
 
+pub use memory_limit::{MemoryLimit, evict};
 pub use process::Process;
 pub use scratch::Scratch;
 

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal};
 
+use super::MemoryLimit;
 use super::cleanup::leftovers;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -36,6 +37,11 @@ impl Process {
             command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
         leftovers.processes.push(Pid::from_child(&child));
         Ok(Self { child, log: log.to_owned() })
+    }
+
+    /// Counts its memory from now on against `limit`.
+    pub fn confine(&self, limit: &MemoryLimit) -> Result<()> {
+        limit.admit(self.child.id())
     }
 
     /// Fails, quoting the end of the log, if the process has exited.

@@ -40,7 +40,7 @@ pub struct Plans {
 impl Shrike {
     /// Counts the words' statistics and then ranks, as a server does that has cached none.
     fn search(&self, plan: &Plan) -> Partial {
-        let mut gatherer = StatisticsGatherer::new(&self.slice, plan, self.level);
+        let mut gatherer = StatisticsGatherer::new(&self.slice, plan);
         gatherer.run(Budget::STEP_NANOS);
         let scoring = Scoring::new(plan, &gatherer.finish());
         let mut search = SliceSearch::new(&self.slice, plan, &scoring, self.level);
@@ -78,7 +78,7 @@ impl Library for Shrike {
             sources.push(LiveSegment::new(id, Segment::open(concatenate(&builder.finish()))?));
         }
 
-        let mut merger = SegmentMerger::new(&schema, &sources, options);
+        let mut merger = SegmentMerger::new(&schema, &sources, options, None);
         merger.run(usize::MAX);
         let mut file = File::create_new(folder.join("segment"))?;
         merger.finish().0.iter().try_for_each(|chunk| file.write_all(chunk))?;

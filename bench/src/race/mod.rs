@@ -9,6 +9,7 @@
 //! the first round ends for all servers before the second starts for any.
 
 mod server;
+mod wide;
 mod writes;
 
 use std::collections::BTreeMap;
@@ -23,8 +24,9 @@ use crate::engine::{self, Answer, Engine, Kind};
 use crate::host::{self, Scratch};
 use crate::http::{Client, Request};
 use crate::load::{self, Outcome, Pace, Plan};
-use crate::query::{Class, Workload};
+use crate::query::{Class, Query, Workload};
 pub use server::{COLLECTION, Server};
+pub use wide::{Figures, Scenario, Wide};
 pub use writes::{CLASS_DURING_IMPORT, DuringImport, WRITE_CLIENTS};
 
 /// The shares of a server's own top rate at which its latency curves are measured.
@@ -257,7 +259,8 @@ impl Race<'_> {
     ) -> Result<()> {
         let (kind, class) = (result.engine, workload.class);
         let figures = result.classes.entry(class).or_default();
-        figures.counts = self.sample_counts(kind, engine, client, workload, requests)?;
+        let sample = &workload.queries[..workload.queries.len().min(self.settings.count_sample)];
+        figures.counts = sample_counts(kind, engine, client, sample, requests)?;
         let outcome = self.measure(client, requests, warm_up_seconds, Pace::Closed);
         let outcome = figures.closed_loop.insert(outcome.with_context(|| class.to_string())?);
         eprintln!(
@@ -275,28 +278,6 @@ impl Race<'_> {
             let (query, &count) = workload.queries.iter().zip(counts).max_by_key(|(_, count)| **count)?;
             Some((server.engine.search(query)?, count))
         })
-    }
-
-    /// Also checks that the answers are whole, since the load generator reads only their status.
-    fn sample_counts(
-        &self,
-        kind: Kind,
-        engine: &dyn Engine,
-        client: &Client,
-        workload: &Workload,
-        requests: &[Request],
-    ) -> Result<Vec<u64>> {
-        let sample = workload.queries.iter().zip(requests).take(self.settings.count_sample);
-        sample
-            .map(|(query, request)| {
-                let answer = ask(engine, client, request)?;
-                ensure!(
-                    answer.is_whole(query) || !kind.counts_exactly(),
-                    "hits, snippets or facets are missing: {answer:?} for {query:?}"
-                );
-                Ok(answer.found)
-            })
-            .collect()
     }
 
     fn measure(
@@ -319,6 +300,25 @@ fn attempt(result: &mut ServerResult, round: impl FnOnce(&mut ServerResult) -> R
         eprintln!("{}: failed: {error:#}", result.engine);
         result.error = Some(format!("{error:#}"));
     }
+}
+
+/// Also checks that the answers are whole, since the load generator reads only their status.
+fn sample_counts(
+    kind: Kind,
+    engine: &dyn Engine,
+    client: &Client,
+    sample: &[Query],
+    requests: &[Request],
+) -> Result<Vec<u64>> {
+    let count = |(query, request)| {
+        let answer = ask(engine, client, request)?;
+        ensure!(
+            answer.is_whole(query) || !kind.counts_exactly(),
+            "hits, snippets or facets are missing: {answer:?} for {query:?}"
+        );
+        Ok(answer.found)
+    };
+    sample.iter().zip(requests).map(count).collect()
 }
 
 fn ask(engine: &dyn Engine, client: &Client, request: &Request) -> Result<Answer> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use crate::engine::{Engine, Kind, Launch};
-use crate::host::{self, Process, Scratch};
+use crate::host::{self, MemoryLimit, Process, Scratch};
 use crate::http::{Client, Endpoint};
 
 /// The collection that holds the corpus.
@@ -20,6 +20,7 @@ pub struct Server<'a> {
     pub data: PathBuf,
     /// Added to the engine's own command line.
     pub arguments: Vec<String>,
+    pub memory_limit: Option<MemoryLimit>,
     program: &'a Path,
     scratch: &'a Scratch,
 }
@@ -37,22 +38,40 @@ impl<'a> Server<'a> {
     pub fn new(kind: Kind, program: &'a Path, scratch: &'a Scratch) -> Result<Self> {
         let name = kind.slug();
         let (home, data) = (scratch.folder(&name)?, scratch.folder(&format!("{name}/data"))?);
-        Ok(Self { engine: kind.engine(COLLECTION), home, data, arguments: Vec::new(), program, scratch })
+        Ok(Self {
+            engine: kind.engine(COLLECTION),
+            home,
+            data,
+            arguments: Vec::new(),
+            memory_limit: None,
+            program,
+            scratch,
+        })
     }
 
     /// Starts the server on a free port, and waits until `ready` succeeds.
     pub fn start(&self, ready: impl Fn(&Client) -> Result<()>) -> Result<Running> {
         let [port, cluster_port] = host::free_ports()?;
         let api_key = &format!("{:016x}", fastrand::u64(..));
-        let Self { program, scratch, home, data, engine, arguments } = self;
-        let mut command =
-            engine.command(&Launch { program, scratch, home, data, port, cluster_port, api_key })?;
+        let Self { program, scratch, home, data, engine, arguments, memory_limit } = self;
+        let memory_bytes = memory_limit.as_ref().map(|limit| limit.bytes);
+        let mut command = engine.command(&Launch {
+            program,
+            scratch,
+            home,
+            data,
+            port,
+            cluster_port,
+            api_key,
+            memory_bytes,
+        })?;
         command.args(arguments).current_dir(home);
         let headers = engine.authorization(api_key).into_iter().collect();
         let client = Client::new(Endpoint { headers, ..Endpoint::plain(format!("127.0.0.1:{port}")) });
 
         let start = Instant::now();
         let mut process = Process::spawn(command, &home.join("output.log"))?;
+        memory_limit.iter().try_for_each(|limit| process.confine(limit))?;
         while let Err(error) = ready(&client) {
             process.ensure_running()?;
             if start.elapsed() > START_TIMEOUT {

@@ -15,7 +15,7 @@ use crate::host::Machine;
 use crate::library::LibraryResult;
 use crate::query::{Class, Workload};
 use crate::race::{ServerResult, Settings};
-use agreement::Agreement;
+pub use agreement::Agreement;
 pub use plot::Plot;
 
 /// Everything that a run measured, and what is needed to repeat it.

@@ -63,7 +63,7 @@ impl Page {
         started: Instant,
     ) -> Self {
         Self {
-            document_bytes: results.hits().map(|hit| hit.json().len() + HIT_BYTES).sum(),
+            document_bytes: results.hits().map(|hit| hit.json_len() + HIT_BYTES).sum(),
             q: asked.request.q.to_owned(),
             signature: signature(&asked.request),
             position: asked.paging.position,
@@ -244,13 +244,14 @@ impl<'a> RowWriter<'a> {
 
     fn write_hit(&mut self, body: &mut Vec<u8>, at: usize, hit: FoundDocument<'a>, extra: &str) {
         let Page { results, projection, joined, highlights, explains, .. } = self.page;
+        let json = hit.json();
         body.push_raw("{\"document\":");
         match joined.get(at) {
             Some(document) => _ = body.push_raw(document.get()),
-            None => projection.append(hit.json(), body),
+            None => projection.append(&json, body),
         }
         match &mut self.highlighter {
-            Some(highlighter) => highlighter.write(body, hit.json(), projection, &mut self.corrections),
+            Some(highlighter) => highlighter.write(body, &json, projection, &mut self.corrections),
             None => highlights.write_none(body),
         }
         if let Some(text_match) = hit.text_match() {

@@ -1,6 +1,7 @@
 //! A field's terms in order, each with its ordinal and the place of its postings.
 //!
-//! A large dictionary is an FST. A small one is a sorted table: an FST builder takes longer to set
+//! A large dictionary is an FST. A small one is a sorted table, with a hash table
+//! for whole terms: an FST builder takes longer to set
 //! up than a one-document segment takes to write, and such segments are soon merged away. A field
 //! that is searched by infix always has a table, whose bytes can be scanned.
 
@@ -15,8 +16,13 @@ use serde::{Deserialize, Serialize};
 pub use expand::TermSet;
 pub(super) use tree::WordTree;
 
+use super::lookup::{Hashed, Lookup, LookupWriter, MAX_KEYS};
 use super::output::{Array, Output, Section};
 use super::table::{Table, TableSections, TableWriter};
+use crate::budget::{Budget, Paused};
+
+/// A table of fewer terms spans too few cache lines to gain from hashing.
+const MIN_HASHED_TERMS: u32 = 64;
 
 /// A term that says something of a document's values, and is no word. It sorts after every word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +54,7 @@ enum TermSections {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct DictionarySections {
     terms: TermSections,
+    lookup: Option<Section>,
     headers: Section,
     word_count: u32,
 }
@@ -59,6 +66,7 @@ enum TermWriter {
 
 pub(super) struct DictionaryWriter {
     terms: TermWriter,
+    lookup: Option<LookupWriter>,
     headers: Vec<u64>,
     word_count: u32,
 }
@@ -69,7 +77,7 @@ impl DictionaryWriter {
             true => TermWriter::Fst(Box::new(fst::MapBuilder::memory())),
             false => TermWriter::Table(TableWriter::default()),
         };
-        Self { terms, headers: Vec::new(), word_count: 0 }
+        Self { terms, lookup: None, headers: Vec::new(), word_count: 0 }
     }
 
     /// The number of terms, which is also the next one's ordinal.
@@ -99,6 +107,18 @@ impl DictionaryWriter {
         }
     }
 
+    /// Call it after the last term.
+    pub fn hash_terms(&mut self, budget: &mut Budget) -> Result<(), Paused> {
+        let is_worth_it = (MIN_HASHED_TERMS..=MAX_KEYS).contains(&self.len());
+        let (TermWriter::Table(terms), true) = (&self.terms, is_worth_it) else { return Ok(()) };
+        let lookup = self.lookup.get_or_insert_with(|| LookupWriter::new(terms.len()));
+        for ordinal in lookup.len()..terms.len() {
+            budget.spend(12)?;
+            lookup.push(terms.get(ordinal));
+        }
+        Ok(())
+    }
+
     pub fn finish(self, output: &mut Output) -> DictionarySections {
         let terms = match self.terms {
             TermWriter::Table(terms) => TermSections::Table(terms.finish(output)),
@@ -106,7 +126,8 @@ impl DictionaryWriter {
                 TermSections::Fst(output.array(builder.into_inner().expect("a vector takes any write")))
             }
         };
-        DictionarySections { terms, headers: output.array(self.headers), word_count: self.word_count }
+        let lookup = self.lookup.map(|lookup| lookup.finish(output));
+        DictionarySections { terms, lookup, headers: output.array(self.headers), word_count: self.word_count }
     }
 }
 
@@ -117,6 +138,7 @@ enum Terms {
 
 pub(super) struct Dictionary {
     terms: Terms,
+    lookup: Option<Lookup>,
     headers: Array<u64>,
     word_count: u32,
 }
@@ -127,7 +149,14 @@ impl Dictionary {
             TermSections::Table(terms) => Terms::Table(Table::open(terms, segment)?),
             TermSections::Fst(section) => Terms::Fst(fst::Map::new(section.read(segment)?).ok()?),
         };
-        Some(Self { terms, headers: sections.headers.array(segment)?, word_count: sections.word_count })
+        let lookup =
+            sections.lookup.map_or(Some(None), |section| Lookup::open(section, segment).map(Some))?;
+        Some(Self {
+            terms,
+            lookup,
+            headers: sections.headers.array(segment)?,
+            word_count: sections.word_count,
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -135,13 +164,24 @@ impl Dictionary {
     }
 
     pub fn ordinal(&self, term: &[u8]) -> Option<u32> {
-        match &self.terms {
-            Terms::Table(terms) => {
+        match (&self.terms, &self.lookup) {
+            (Terms::Table(terms), Some(lookup)) => {
+                lookup.find(Hashed::new(term), |at| terms.get(at as usize))
+            }
+            (Terms::Table(terms), None) => {
                 let index = terms.partition_point(|other| other < term);
                 (index < terms.len() && terms.get(index) == term).then_some(index as u32)
             }
-            Terms::Fst(map) => map.get(term).map(|ordinal| ordinal as u32),
+            (Terms::Fst(map), _) => map.get(term).map(|ordinal| ordinal as u32),
         }
+    }
+
+    /// The first byte and the header of what is probably `term`, if the terms are hashed.
+    #[inline]
+    pub fn guess(&self, term: Hashed<'_>) -> Option<(u8, u64)> {
+        let (Terms::Table(terms), Some(lookup)) = (&self.terms, &self.lookup) else { return None };
+        let ordinal = lookup.guess(term);
+        Some((terms.get(ordinal as usize)[0], self.header(ordinal)))
     }
 
     pub fn term(&self, ordinal: u32) -> Vec<u8> {

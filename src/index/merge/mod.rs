@@ -13,6 +13,7 @@ use super::live::LiveSegment;
 use super::output::Output;
 use super::segment::{Directory, IndexOptions};
 use super::stored::StoredWriter;
+use super::symbols::Packer;
 use crate::budget::{Budget, Paused, Resumable};
 use crate::schema::{Field, Schema};
 
@@ -55,8 +56,13 @@ pub struct SegmentMerger<'a> {
 
 impl<'a> SegmentMerger<'a> {
     /// A merger that has done no work yet. The sources must be under 4 GiB and hold at most
-    /// [`MAX_SEGMENT_DOCS`](super::MAX_SEGMENT_DOCS) live documents in all.
-    pub fn new(schema: &'a Schema, sources: &'a [LiveSegment], options: IndexOptions) -> Self {
+    /// [`MAX_SEGMENT_DOCS`](super::MAX_SEGMENT_DOCS) live documents in all. With a `packer`, documents are stored packed.
+    pub fn new(
+        schema: &'a Schema,
+        sources: &'a [LiveSegment],
+        options: IndexOptions,
+        packer: Option<Packer>,
+    ) -> Self {
         let doc_count = sources.iter().map(|source| source.live_count() as usize).sum();
         let new_docs =
             sources.iter().map(|source| Vec::with_capacity(source.segment.doc_count() as usize)).collect();
@@ -66,7 +72,7 @@ impl<'a> SegmentMerger<'a> {
             options,
             fields: schema.fields().iter(),
             map: DocMap { new_docs, origins: Vec::with_capacity(doc_count) },
-            phase: Phase::Documents(StoredWriter::new(&mut output, doc_count)),
+            phase: Phase::Documents(StoredWriter::new(&mut output, doc_count, packer)),
             output,
             directory: Directory::default(),
         }
@@ -144,9 +150,9 @@ fn copy_documents(
         let doc = DocOrdinal(done.len() as u32);
         if source.is_live(doc) {
             let documents = source.segment.stored();
-            let (id, json) = documents.record(doc);
-            stored.push(output, stamp, documents.slot(doc), id, json);
-            budget.charge(json.len() / 4);
+            let json = documents.json(doc);
+            stored.push(output, stamp, documents.slot(doc), documents.id(doc), &json);
+            budget.charge(json.len());
             done.push(map.origins.len() as u32);
             map.origins.push((index as u32, doc));
         } else {

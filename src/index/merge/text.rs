@@ -150,6 +150,7 @@ impl<'a> TextMerge<'a> {
                 budget.charge(self.dictionary.push(self.terms.bytes(), header));
             }
         }
+        self.dictionary.hash_terms(budget)?;
         self.copy_sequences(map, output, budget)?;
         self.pairs
             .as_mut()

@@ -136,9 +136,10 @@ impl Router {
             self.batch(destination, None),
         );
         for hit in results.hits() {
-            let document: Value = serde_json::from_slice(hit.json()).unwrap_or_default();
-            let query =
-                serde_json::from_slice::<Query>(hit.json()).ok().filter(|query| document["id"] == query.id());
+            let document: Value = serde_json::from_slice(&hit.json()).unwrap_or_default();
+            let query = serde_json::from_slice::<Query>(&hit.json())
+                .ok()
+                .filter(|query| document["id"] == query.id());
             if let Some(query) = query {
                 batch.delete(&query.id());
                 *runners_up.entry(query).or_default() +=
@@ -203,7 +204,7 @@ impl Router {
         let (mut reader, mut tokenizer, mut completions) =
             (DocumentReader::default(), self.tokenizer.borrow_mut(), Vec::new());
         for field in text.fields.iter().map(|(field, _)| results.schema.field(*field)) {
-            reader.any_string(hit.json(), field, |value| {
+            reader.any_string(&hit.json(), field, |value| {
                 tokenizer.tokenize(&field.word_rules, value, |token| {
                     let word = token.accented.unwrap_or(token.written());
                     completions.extend(word.starts_with(last).then(|| word.to_owned()));

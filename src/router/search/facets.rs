@@ -117,7 +117,7 @@ impl Router {
                 let round = self.round(other.as_deref().unwrap_or(collection), &plan, deadline).await?;
                 let mut json = Vec::new();
                 let shown = request.link.as_ref().map_or(&search.shown, |link| &link.shown);
-                round.result.hits.first().inspect(|hit| shown.append(round.locate(hit).json(), &mut json));
+                round.result.hits.first().inspect(|hit| shown.append(&round.locate(hit).json(), &mut json));
                 let document = serde_json::from_slice(&json).ok();
                 value.parent =
                     document.and_then(|document| holder(&document, &field.name, &value.value).cloned());

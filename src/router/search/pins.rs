@@ -48,7 +48,7 @@ impl Router {
         let places: HashMap<_, _> = search.pins.iter().map(|pin| pin.id.as_bytes()).zip(1..).collect();
         let mut found = std::mem::take(&mut pinned.result);
         for hit in found.all_hits() {
-            hit.pin = places[pinned.locate(hit).record().1];
+            hit.pin = places[pinned.locate(hit).id()];
             hit.part += round.views.len() as u32;
         }
         round.views.append(&mut pinned.views);

@@ -34,8 +34,8 @@ struct Unjoined {
 
 impl Unjoined {
     fn new(document: Located<'_>, selected: &Selected) -> Self {
-        let ((stamp, _, json), mut own) = (document.record(), Vec::new());
-        selected.projection.append(json, &mut own);
+        let (stamp, mut own) = (document.stamp(), Vec::new());
+        selected.projection.append(&document.json(), &mut own);
         let link = |related: &Related| {
             let mut keys = Vec::new();
             document.for_each_key(&related.join.link.own, |key| keys.push(key.into()));

@@ -1,5 +1,6 @@
 //! One page of a search, and the documents behind it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use crate::query::{Distance, Pins, QueryError, Search, Served, SortKey};
 use crate::schema::{FieldId, Schema};
 use crate::search::{Facet, FacetCounts, Hit, Located, SnippetOptions, aggregate, clause_scores, group_name};
 use crate::simd::SimdLevel;
+use crate::store::begin_reading;
 use crate::text::{Tokenizer, WordRules};
 
 const PAGE_BYTES: usize = 4096;
@@ -189,6 +191,7 @@ impl SearchResults {
             round,
         };
         if results.round.is_cold() {
+            results.extents().for_each(begin_reading);
             results.touch_documents(PAGE_BYTES, usize::MAX)
         } else {
             results.touch_documents(64, 512)
@@ -226,12 +229,14 @@ impl SearchResults {
         FoundDocument { results: self, hit: &self.hits[row.hits.start] }
     }
 
+    fn extents(&self) -> impl Iterator<Item = &[u8]> {
+        self.hits().map(|hit| hit.located().segment.stored().extent(hit.hit.doc))
+    }
+
     /// Reads a byte every `stride`. The loads are independent, so their misses overlap.
     fn touch_documents(&self, stride: usize, limit: usize) {
-        let bytes = self
-            .hits()
-            .map(FoundDocument::json)
-            .flat_map(|json| json.iter().take(limit).step_by(stride).chain(json.last()));
+        let bytes =
+            self.extents().flat_map(|json| json.iter().take(limit).step_by(stride).chain(json.last()));
         std::hint::black_box(bytes.fold(0, |seen, byte| seen | byte));
     }
 }
@@ -244,13 +249,19 @@ impl<'a> FoundDocument<'a> {
 
     /// The stored document.
     #[inline]
-    pub fn json(self) -> &'a [u8] {
+    pub fn json(self) -> Cow<'a, [u8]> {
         self.located().json()
+    }
+
+    /// The length of [`Self::json`].
+    #[inline]
+    pub fn json_len(self) -> usize {
+        self.located().json_len()
     }
 
     /// Its id.
     pub fn id(self) -> &'a [u8] {
-        self.located().segment.stored().record(self.hit.doc).0
+        self.located().id()
     }
 
     /// What names its row within the collection: its group's values, or if there are no groups its id.

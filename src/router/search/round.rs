@@ -67,7 +67,7 @@ impl Router {
                 .await?
         } else if let Some(pinned) = Statistics::pinned_by(plan) {
             self.rank(collection, plan, pinned, false, deadline, |_| ViewChoice::Latest).await?
-        } else if let Some(cached) = { self.statistics.borrow().get(collection.id, plan) } {
+        } else if let Some(cached) = { self.statistics.borrow_mut().get(collection.id, plan) } {
             let version = |at: usize| ViewChoice::Version(cached.versions[at]);
             self.rank(collection, plan, cached.statistics, !cached.is_complete, deadline, version).await?
         } else {
@@ -92,7 +92,7 @@ impl Router {
             views.push(view);
             total.merge(&statistics);
         }
-        self.statistics.borrow_mut().put(collection.id, views.iter().map(|view| view.version), plan, &total);
+        self.statistics.borrow_mut().put(collection.id, &views, plan, &total);
         let pinned = |at: usize| ViewChoice::Pinned(views[at].clone());
         self.rank(collection, plan, total, false, deadline, pinned).await?.ok_or(RouterError::NoAnswer)
     }
@@ -138,12 +138,7 @@ impl Router {
         }
         if recount {
             round.scoring = Scoring::new(plan, &total);
-            self.statistics.borrow_mut().put(
-                collection.id,
-                round.views.iter().map(|view| view.version),
-                plan,
-                &total,
-            );
+            self.statistics.borrow_mut().put(collection.id, &round.views, plan, &total);
             round.statistics = total;
         }
         let (is_heavy, plan) =

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::engine::Launch;
 use crate::host::Scratch;
 
-const HEAP: &str = "-Xms4g -Xmx4g";
+const HEAP_BYTES: u64 = 4 << 30;
 /// Where a conda prefix keeps Java.
 const PREFIX_JAVA: &str = "lib/jvm";
 
@@ -40,7 +40,9 @@ pub fn command(launch: &Launch) -> Result<Command> {
     command.env_remove("OPENSEARCH_HOME");
     command.env("OPENSEARCH_PATH_CONF", launch.home.join("config"));
     command.env("OPENSEARCH_TMPDIR", launch.home.join("tmp"));
-    command.env("OPENSEARCH_JAVA_OPTS", HEAP);
+    // Its makers advise half of the memory.
+    let heap = launch.memory_bytes.map_or(HEAP_BYTES, |limit| HEAP_BYTES.min(limit / 2)) >> 20;
+    command.env("OPENSEARCH_JAVA_OPTS", format!("-Xms{heap}m -Xmx{heap}m"));
     Scratch::run_as_peer(&mut command, launch.home)?;
     Ok(command)
 }
@@ -70,6 +72,7 @@ fn configure(launch: &Launch, installed: &Path) -> Result<()> {
         "path.logs": logs,
         // Otherwise a disk that is nine tenths full gets no shard.
         "cluster.routing.allocation.disk.threshold_enabled": false,
+        "cluster.max_shards_per_node": 2000,
     });
     if installed.join("plugins/opensearch-security").exists() {
         settings["plugins.security.disabled"] = true.into();

@@ -37,7 +37,7 @@ impl Suggester<'_> {
             let (mut reader, mut counts) = (DocumentReader::default(), BTreeMap::<Box<str>, u64>::new());
             for found in round.result.hits.iter().map(|hit| round.locate(hit)) {
                 for field in &fields {
-                    reader.any_string(found.segment.stored().record(found.doc).1, field, |value| {
+                    reader.any_string(&found.json(), field, |value| {
                         let places = value.match_indices(&*run).take(SAMPLED_PLACES);
                         let texts = places.flat_map(|(at, _)| word_ends(&value[at..], run.len()));
                         texts.for_each(|text| *counts.entry(text.into()).or_default() += 1);
