@@ -34,7 +34,7 @@ fn an_alias_works_wherever_a_name_does() {
 fn a_swap_is_atomic_and_on_every_core_before_its_reply() {
     let server = Server::start_with(&["--cores", "3"]);
     for name in ["v0", "v1"] {
-        server.create(json!({"name": name, "fields": []}));
+        server.create(json!({"name": name, "fields": [{"name": "id", "type": "string"}]}));
         server.import(name, "create", &[json!({"id": name})]);
     }
     server.put("/aliases/c", json!({"collection_name": "v0"})).json(200);

@@ -17,7 +17,7 @@ fn a_reply_is_kept_until_anything_that_it_could_read_changes() {
     let server = forty();
     server
         .create(json!({"name": "notes", "fields": [{"name": "on", "type": "string", "reference": "c.id"}]}));
-    server.create(json!({"name": "unrelated", "fields": []}));
+    server.create(json!({"name": "unrelated", "fields": [{"name": "id", "type": "string"}]}));
     let (reader, uncached) = (server.reconnected(), ask("sort_by=_rand():asc; per_page=40"));
     assert_ne!(reader.ranked(&uncached), reader.ranked(&uncached));
     let mut kept = reader.ranked(&ask(SHUFFLED));

@@ -19,8 +19,10 @@ fn a_collection_is_described_listed_and_dropped() {
     });
     assert_eq!(created["fields"], json!([price]));
     assert_eq!((&created["num_documents"], &created["metadata"]), (&json!(0), &json!({"owner": ["a"]})));
-    server.post("/collections", json!({"name": "my shop/1", "fields": []})).refused(409, "already exists");
-    server.create(json!({"name": "second", "fields": []}));
+    server
+        .post("/collections", json!({"name": "my shop/1", "fields": [{"name": "id", "type": "string"}]}))
+        .refused(409, "already exists");
+    server.create(json!({"name": "second", "fields": [{"name": "id", "type": "string"}]}));
 
     server.kill();
     server.resume(&[]);
@@ -49,7 +51,7 @@ fn a_collection_is_described_listed_and_dropped() {
 fn every_core_knows_a_collection_once_it_is_acknowledged() {
     let server = Server::start_with(&["--cores", "4"]);
     for round in 0..20 {
-        server.reconnected().create(json!({"name": "c", "fields": []}));
+        server.reconnected().create(json!({"name": "c", "fields": [{"name": "id", "type": "string"}]}));
         server.reconnected().post("/collections/c/documents", json!({"round": round})).json(201);
         assert_eq!(server.reconnected().found(&[]), 1);
         server.reconnected().delete("/collections/c").json(200);
@@ -61,7 +63,12 @@ fn every_core_knows_a_collection_once_it_is_acknowledged() {
 fn of_many_who_create_one_name_one_succeeds() {
     let server = Server::start();
     let mut statuses: Vec<u16> = std::thread::scope(|scope| {
-        let create = || server.reconnected().post("/collections", json!({"name": "c", "fields": []})).status;
+        let create = || {
+            server
+                .reconnected()
+                .post("/collections", json!({"name": "c", "fields": [{"name": "id", "type": "string"}]}))
+                .status
+        };
         let racers: Vec<_> = (0..8).map(|_| scope.spawn(create)).collect();
         racers.into_iter().map(|racer| racer.join().unwrap()).collect()
     });
@@ -75,9 +82,12 @@ fn a_bad_schema_is_refused_with_its_cause() {
     let with = |field: Value| json!({"name": "c", "fields": [field]});
     let text = json!({"name": "t", "type": "string"});
     let cases = [
-        (json!({"fields": []}), "`name`"),
+        (json!({"fields": [text]}), "`name`"),
         (json!({"name": "c"}), "`fields`"),
-        (json!({"name": "", "fields": []}), "name must have"),
+        (json!({"name": "c", "fields": []}), "`fields` is empty"),
+        (with(json!({"name": "t", "type": "auto", "sort": true})), "no fixed type"),
+        (with(json!({"name": "t", "type": "string*", "sort": true})), "no fixed type"),
+        (json!({"name": "", "fields": [text]}), "name must have"),
         (json!({"name": "c", "fields": [text, text]}), "`t` is declared twice"),
         (with(json!({"name": "t"})), "`type`"),
         (with(json!({"name": "t", "type": "text"})), "unknown type `text`"),
@@ -88,8 +98,8 @@ fn a_bad_schema_is_refused_with_its_cause() {
             "`num_dim` on field `t` is not supported",
         ),
         (json!({"name": "c", "fields": [text], "default_sorting_field": "t"}), "`sort: true`"),
-        (json!({"name": "c", "fields": [], "default_sorting_field": "n"}), "not among"),
-        (json!({"name": "c", "fields": [], "token_separators": [""]}), "single characters"),
+        (json!({"name": "c", "fields": [text], "default_sorting_field": "n"}), "not among"),
+        (json!({"name": "c", "fields": [text], "token_separators": [""]}), "single characters"),
     ];
     for (schema, cause) in cases {
         server.post("/collections", schema).refused(400, cause);

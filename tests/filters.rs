@@ -6,7 +6,14 @@ use crate::support::Server;
 
 fn server() -> Server {
     let field = |name, kind| json!({"name": name, "type": kind, "optional": true});
-    let fields = [("s", "string"), ("tints", "string[]"), ("p", "float"), ("n", "int64"), ("ok", "bool")];
+    let fields = [
+        ("s", "string"),
+        ("tints", "string[]"),
+        ("p", "float"),
+        ("n", "int64"),
+        ("i", "int32"),
+        ("ok", "bool"),
+    ];
     let long = "a long title that goes on and on, far past what a plain text field keeps in its column";
     Server::holding(
         fields.map(|(name, kind)| field(name, kind)).into_iter().collect(),
@@ -84,6 +91,7 @@ fn a_bad_filter_is_refused_with_its_cause() {
         ("p:NaN", "not a number"),
         ("n:1.5", "whole number"),
         ("n:9223372036854775808", "64 bits"),
+        ("i:<2147483648", "32 bits"),
         ("ok:yes", "neither true nor false"),
         ("s:>a", "only numbers"),
         ("s:[a,b", "`]`"),

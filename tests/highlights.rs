@@ -25,6 +25,7 @@ fn marks_land_on_the_stored_text() {
         ("q=seaside; num_typos=0", "[side] of the seas, by [sea]"),
         ("q=tshirt", "Blue [T-Shirt]"),
         ("q=shirt", "Blue T-[Shirt]"),
+        ("q=hearts", "[Heart-S]haped"),
         ("q=\"red wine\"", "red cup, [red] [wine]"),
         ("q=picnic", "👩‍👩‍👧 [picnic]"),
         ("q=the scarlet zzqqzz letter; num_typos=0", "[The] [Scarlet] [Letter]"),
@@ -126,6 +127,22 @@ fn the_list_puts_fields_with_more_of_the_words_first() {
     let hit = first_hit(&server, "q=moss fern; query_by=title,tag,body");
     let order = Vec::from_iter(hit["highlights"].as_array().unwrap().iter().map(|entry| &entry["field"]));
     assert_eq!(order, ["body", "tag", "title"]);
+}
+
+#[test]
+fn of_fields_that_match_alike_the_list_puts_the_earlier_match_first() {
+    let fields = ["body", "title"].map(|name| json!({"name": name, "type": "string"}));
+    let server =
+        Server::holding(json!(fields), &[json!({"body": "all the moss fern", "title": "moss fern wall"})]);
+    let first =
+        |q: &str| first_hit(&server, &format!("q={q}; query_by=body,title"))["highlights"][0]["field"].take();
+    assert_eq!([first("moss fern"), first("moss")], ["title", "body"]);
+}
+
+#[test]
+fn a_word_typed_twice_does_not_draw_the_snippet_to_itself() {
+    let server = Server::with_texts(json!({}), &[&format!("owl {}bat", "word ".repeat(40))]);
+    assert_eq!(first_hit(&server, "q=owl bat bat")["highlight"]["t"]["matched_tokens"], json!(["owl"]));
 }
 
 #[test]

@@ -150,7 +150,7 @@ fn a_join_sorts_by_any_key_of_the_related_documents() {
         ("$authors(_text_match:desc)", "have no `_text_match`"),
         ("$authors()", "inside its brackets"),
         ("$authors(born:asc):asc", "inside its brackets"),
-        ("$authors(home:asc)", "sorts by distance"),
+        ("$authors(home(1):asc)", "sorts by distance"),
         ("$authors($c($authors($c($authors(born:asc)))))", "nesting"),
     ] {
         server.search(&[("sort_by", sort_by)]).refused(400, cause);

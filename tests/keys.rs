@@ -89,7 +89,7 @@ fn keys_are_made_listed_kept_and_deleted() {
 #[test]
 fn a_deleted_key_and_its_scoped_keys_are_dead_on_every_core_before_the_reply() {
     let server = Server::start_with(&["--cores", "4"]);
-    server.create(json!({"name": "c", "fields": []}));
+    server.create(json!({"name": "c", "fields": [{"name": "id", "type": "string"}]}));
     for id in 0..5 {
         let parent = server.make_key(&["documents:search"], &["c"]);
         let keys = [scoped_key(&parent, "{}"), parent];
@@ -136,8 +136,9 @@ fn keys_expire() {
 fn a_key_reaches_no_collection_but_its_own() {
     let server = Server::start();
     let reference = json!([{"name": "shop", "type": "string", "reference": "shop.id"}]);
+    let plain = json!([{"name": "id", "type": "string"}]);
     for (name, fields) in
-        [("shop", json!([])), ("shop_private", reference), ("log_1", json!([])), ("my_log_1", json!([]))]
+        [("shop", &plain), ("shop_private", &reference), ("log_1", &plain), ("my_log_1", &plain)]
     {
         server.create(json!({"name": name, "fields": fields}));
     }
@@ -172,7 +173,7 @@ fn a_key_reaches_no_collection_but_its_own() {
     let key = |pattern: &str| json!({"description": "", "actions": ["*"], "collections": [pattern]});
     let rule = json!({"name": "r", "type": "log", "collection": "shop_private", "event_type": "click"});
     for (method, path, body) in [
-        ("POST", "/collections", json!({"name": "new", "fields": []})),
+        ("POST", "/collections", json!({"name": "new", "fields": [{"name": "id", "type": "string"}]})),
         ("POST", "/collections", json!({"name": "log_2", "fields": to_private})),
         ("PATCH", "/collections/log_1", json!({"fields": to_private})),
         ("POST", "/collections?src_name=shop_private", json!({"name": "log_2"})),
@@ -205,7 +206,7 @@ fn a_key_reaches_no_collection_but_its_own() {
 #[test]
 fn rate_limits_are_exact_across_cores() {
     let server = Server::start_with(&["--cores", "3", "--trusted-proxies", "127.0.0.1"]);
-    server.create(json!({"name": "c", "fields": []}));
+    server.create(json!({"name": "c", "fields": [{"name": "id", "type": "string"}]}));
     let key = json!({"description": "", "actions": ["documents:search"], "collections": ["*"], "value": "limited",
         "max_requests_per_minute": 7, "max_requests_per_minute_per_address": 2});
     server.post("/keys", key).json(201);
@@ -288,7 +289,10 @@ fn a_collections_own_sets_are_lent_only_by_a_key_that_covers_it() {
         [("synonym_sets", "other_synonyms_index"), ("curation_sets", "other_curations_index")]
     {
         limited
-            .post("/collections", json!({"name": "new", "fields": [], member: [set]}))
+            .post(
+                "/collections",
+                json!({"name": "new", "fields": [{"name": "id", "type": "string"}], member: [set]}),
+            )
             .refused(401, "`other`");
         limited.patch("/collections/c", json!({member: [set]})).refused(401, "`other`");
         server.patch("/collections/c", json!({member: [set]})).json(200);

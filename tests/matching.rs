@@ -160,6 +160,27 @@ fn a_typo_or_completion_costs_in_fields_that_lack_its_word() {
 }
 
 #[test]
+fn a_mistyped_word_is_completed_only_past_what_its_typos_explain() {
+    texts(&["secret", "secrets", "secretary"]).expect_ranked(&[("q=sercet", "b a c"), ("q=secre", "c b a")]);
+}
+
+#[test]
+fn a_field_of_just_two_of_the_words_is_exact_and_of_one_is_not() {
+    two_fields(&[("oak desk", "small"), ("old oak desk", "small")])
+        .expect_ranked(&[("q=small oak desk; query_by=t,u", "a b")]);
+    two_fields(&[("desk", "too small"), ("old desk", "too small")])
+        .expect_ranked(&[("q=small desk; query_by=t,u", "b a")]);
+}
+
+#[test]
+fn a_dropped_word_counts_where_a_hit_has_it_as_typed() {
+    let server = texts(&["a lamp, green", "green lamps", "green sofa"]);
+    server.expect_ranked(&[("q=green velvet lamp", "a c b")]);
+    let matched = &server.answer("q=green velvet lamp")["hits"][0]["text_match_info"];
+    assert_eq!((&matched["tokens_matched"], &matched["num_tokens_dropped"]), (&json!(2), &json!(1)));
+}
+
+#[test]
 fn max_weight_scores_the_first_of_equally_heavy_fields() {
     two_fields(&[("plum and jam", "toast"), ("plum", "plum jam")]).expect_ranked(&[
         ("q=plum jam; query_by=t,u; query_by_weights=2,2; text_match_type=max_weight", "a b"),

@@ -128,7 +128,12 @@ fn places_are_filtered_by_circle_and_polygon() {
         ("!(at:(48.86, 2.33, 1000 km))", "nowhere taveuni"),
         ("at:(-90, -180, 90, -180, 90, 180, -90, 180)", "london louvre taveuni tower"),
         ("at:(0, -100, 50, -100, 50, 0, 50, 100, 0, 100, 0, 0)", "louvre tower"),
+        // The edge along 48° bows north of Paris. Those of a zoomed-out map do not.
+        ("at:(48, -20, 60, -20, 60, 25, 48, 25)", "london"),
+        ("at:(40, -20, 48, -20, 48, 25, 40, 25)", "louvre tower"),
+        ("at:(50, 85, 50, -85, 30, -85, 30, 85)", "louvre tower"),
         ("zone:(48.5, 2.5)", "louvre"),
+        ("zone:(49.001, 2.5)", "louvre"),
         ("zone:(-16.5, 179.5)", "taveuni"),
         ("zone:(-16.5, 0)", ""),
     ]);
@@ -139,6 +144,7 @@ fn places_are_sorted_by_distance() {
     let server = places();
     server.expect_ranked(&[
         ("sort_by=at(48.86, 2.34):asc", "louvre tower london taveuni nowhere"),
+        ("sort_by=at:asc", "tower louvre london taveuni nowhere"),
         ("sort_by=at(48.86, 2.34):desc", "taveuni london tower louvre nowhere"),
         ("sort_by=at(48.86, 2.34, exclude_radius: 10km):asc,n:desc", "tower louvre london taveuni nowhere"),
         ("sort_by=at(48.86, 2.34, precision: 500km):asc,n:desc", "london tower louvre taveuni nowhere"),
@@ -146,6 +152,12 @@ fn places_are_sorted_by_distance() {
     let meters =
         server.answer("sort_by=at(48.8606, 2.3376):asc")["hits"][1]["geo_distance_meters"]["at"].as_u64();
     assert!(matches!(meters, Some(3160..=3165)), "{meters:?}");
+    let shown =
+        |key: &str| server.answer(&format!("sort_by={key}:asc"))["hits"][1]["geo_distance_meters"].take();
+    assert_eq!(
+        [shown("at(48.86, 2.34, exclude_radius: 10km)"), shown("at")],
+        [json!({"at": 0}), json!(null)]
+    );
     let far = server.answer("sort_by=at(-41.1394, 2.3376):asc; filter_by=at:(48.8606, 2.3376, 0.01 km)");
     assert_eq!(far["hits"][0]["geo_distance_meters"]["at"], 10_005_389, "a quarter of the way round");
     server.search(&ask("filter_by=at:(91, 0, 1 km)")).refused(400, "at");

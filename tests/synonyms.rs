@@ -190,7 +190,10 @@ fn sets_act_where_they_are_named() {
     expect_found(&server, &[("sofa", "a"), ("sofa; synonym_sets=home", "a b")]);
     server.search(&ask("synonym_sets=none")).refused(404, "synonym set `none`");
     server
-        .post("/collections", json!({"name": "d", "fields": [], "synonym_sets": ["none"]}))
+        .post(
+            "/collections",
+            json!({"name": "d", "fields": [{"name": "id", "type": "string"}], "synonym_sets": ["none"]}),
+        )
         .refused(404, "`none`");
     server.patch("/collections/c", json!({"synonym_sets": ["home"]})).json(200);
     server.put("/synonym_sets/home/items/2", json!({"root": "sofa", "synonyms": ["settee"]})).json(200);
@@ -222,7 +225,7 @@ fn sets_act_where_they_are_named() {
 
     server.post("/collections?src_name=c", json!({"name": "copy"})).json(201);
     server.delete("/collections/c").json(200);
-    server.create(json!({"name": "c", "fields": []}));
+    server.create(json!({"name": "c", "fields": [{"name": "id", "type": "string"}]}));
     assert_eq!(
         server.get("/collections/c/synonyms").json(200),
         json!({"synonyms": []}),

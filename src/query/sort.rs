@@ -32,6 +32,15 @@ pub struct Distance {
     pub exclude_meters: u64,
     /// Distances are rounded up to a multiple of this, which is at least 1.
     pub precision_meters: u64,
+    has_place: bool,
+}
+
+impl Distance {
+    /// What a hit shows for its true distance. In Typesense that is 0 among the excluded, unless there are bands.
+    pub fn shown(&self, meters: u64) -> Option<u64> {
+        let is_zero = meters < self.exclude_meters && self.precision_meters == 1;
+        self.has_place.then_some(if is_zero { 0 } else { meters })
+    }
 }
 
 /// The best that any related document does on a sort key.
@@ -352,6 +361,7 @@ fn field_source(field: &Field, arguments: &[&str]) -> Result<SortSource, &'stati
                 from: geo::point(latitude, longitude)?,
                 exclude_meters: 0,
                 precision_meters: 1,
+                has_place: true,
             };
             for item in options {
                 match option(item) {
@@ -364,6 +374,13 @@ fn field_source(field: &Field, arguments: &[&str]) -> Result<SortSource, &'stati
             }
             distance.exclude_meters = distance.exclude_meters.min(u32::MAX.into());
             distance.precision_meters = distance.precision_meters.min(u32::MAX.into());
+            Ok(SortSource::Distance(distance.into()))
+        }
+        (Scalar::Geopoint, []) => {
+            // As in Typesense.
+            let from = Point { latitude: 0.0, longitude: 0.0 };
+            let distance =
+                Distance { field: field.id, from, exclude_meters: 0, precision_meters: 1, has_place: false };
             Ok(SortSource::Distance(distance.into()))
         }
         (Scalar::Geopoint, _) => Err("a geopoint sorts by distance, as `field(latitude, longitude):asc`"),

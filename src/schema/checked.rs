@@ -133,6 +133,9 @@ impl Schema {
         mut collection: CollectionDefinition,
         dictionaries: &Dictionaries,
     ) -> Result<Self, SchemaError> {
+        if collection.fields.is_empty() {
+            return Err(SchemaError::NoFields);
+        }
         // Every document has an id, whatever the schema says of it.
         let declared = std::mem::take(&mut collection.fields).into_iter().filter(|field| field.name != "id");
         let record = |(definition, id)| EntryRecord { id: FieldId(id), definition, origin: None };

@@ -130,6 +130,8 @@ pub enum SchemaError {
     DictionaryLine { line: usize, problem: String },
     #[error("A stemming dictionary can have at most {MAX_DICTIONARY_BYTES} bytes.")]
     DictionaryTooLarge,
+    #[error("`fields` is empty. To have them detected, give {{\"name\":\".*\",\"type\":\"auto\"}}.")]
+    NoFields,
     #[error("{0}.")]
     BadChange(String),
 }
@@ -213,7 +215,8 @@ impl FieldDefinition {
         let name = self.name.clone();
         check_name(&name, "A field's name")?;
         refuse_options(&self.other, &UNSUPPORTED_FIELD_OPTIONS, &format!(" on field `{name}`"))?;
-        let kind = match self.declared_type()? {
+        let declared = self.declared_type()?;
+        let kind = match declared {
             DeclaredType::Fixed(kind) => kind,
             DeclaredType::Auto | DeclaredType::Strings => FieldType { scalar: Scalar::Object, array: true },
         };
@@ -238,6 +241,10 @@ impl FieldDefinition {
         let problems = [
             (is_rule && !optional, "is a pattern or has no fixed type, so it must be optional"),
             (sort && !hands_on && !kind.can_sort(), "is an array, so it cannot have `sort: true`"),
+            (
+                sort && is_rule && !matches!(declared, DeclaredType::Fixed(_)),
+                "has no fixed type, so it cannot have `sort: true`",
+            ),
             (stem && !hands_on && kind.scalar != Scalar::String, "holds no text, so it cannot be stemmed"),
             (
                 reference.is_some() && (is_rule || !kind.scalar.is_key()),

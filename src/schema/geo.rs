@@ -8,6 +8,9 @@ use serde::Serialize;
 pub const EARTH_METERS: f64 = 6_371_010.0;
 /// Stored coordinates are whole numbers of these, which are about a centimetre.
 const UNITS_PER_DEGREE: f64 = 1e7;
+/// A longer edge between points of one latitude follows that parallel. It is the side of a zoomed-out
+/// map, and as a great circle would leave out much of what the map shows.
+const MAX_BOWED_PARALLEL_DEGREES: f64 = 90.0;
 
 /// A place, in degrees.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -104,9 +107,10 @@ impl Area {
                 let degrees = (meters / EARTH_METERS).to_degrees();
                 (center.latitude - degrees, center.latitude + degrees)
             }
-            Self::Polygon(ring) => ring.iter().fold((90.0, -90.0), |(south, north): (f64, f64), point| {
-                (south.min(point.latitude), north.max(point.latitude))
-            }),
+            Self::Polygon(ring) if circles_a_pole(ring.iter().copied()) => (-90.0, 90.0),
+            Self::Polygon(ring) => edges(ring.iter().copied())
+                .map(Edge::latitudes)
+                .fold((90.0, -90.0), |all: (f64, f64), own| (all.0.min(own.0), all.1.max(own.1))),
         };
         [(south.max(-90.0) - 1e-6, -180.0), (north.min(90.0) + 1e-6, 180.0)]
             .map(|(latitude, longitude)| Point { latitude, longitude }.encode())
@@ -129,22 +133,66 @@ pub fn polygon_holds(encoded: &[u8], point: Point) -> bool {
     ring_holds(encoded.chunks_exact(Point::BYTES).map(Point::decode), point)
 }
 
-/// Counts the edges due north of `point`. An edge is straight on a flat map and takes the short way
-/// round, so a ring may cross the date line; but one from -180 to 180 goes all the way.
-fn ring_holds(ring: impl Iterator<Item = Point> + Clone, point: Point) -> bool {
-    let crosses = |(from, to): &(Point, Point)| {
-        let span = to.longitude - from.longitude;
-        if span.abs() == 360.0 {
-            let along = (point.longitude - from.longitude) / span;
+/// One side of a polygon. It follows a great circle, and so takes the short way round.
+#[derive(Clone, Copy)]
+struct Edge {
+    from: Point,
+    to: Point,
+}
+
+impl Edge {
+    /// Degrees eastward. One from -180 to 180 goes all the way.
+    #[inline]
+    fn east(self) -> f64 {
+        let east = self.to.longitude - self.from.longitude;
+        if east.abs() == 360.0 { east } else { self.from.east_to(self.to) }
+    }
+
+    /// A southern and a northern latitude that it stays between, however it bows towards a pole.
+    #[inline]
+    fn latitudes(self) -> (f64, f64) {
+        let bow = self.from.east_to(self.to).powi(2) / 180.0;
+        (self.from.latitude.min(self.to.latitude) - bow, self.from.latitude.max(self.to.latitude) + bow)
+    }
+
+    #[inline]
+    fn is_due_north_of(self, point: Point) -> bool {
+        let (Self { from, to }, east) = (self, self.east());
+        if east.abs() == 360.0 {
+            let along = (point.longitude - from.longitude) / east;
             return from.latitude + (to.latitude - from.latitude) * along > point.latitude;
         }
-        let (start, length) = (point.east_to(*from), from.east_to(*to));
-        let end = point.east_to(*to);
-        (start > 0.0) != (end > 0.0)
-            && (end - start).abs() <= 180.0
-            && from.latitude + (to.latitude - from.latitude) * (-start / length) > point.latitude
-    };
-    ring.clone().zip(ring.cycle().skip(1)).filter(crosses).count() % 2 == 1
+        let (start, end) = (point.east_to(from), point.east_to(to));
+        if (start > 0.0) == (end > 0.0) || (end - start).abs() > 180.0 {
+            return false;
+        }
+        let (south, north) = self.latitudes();
+        let is_side_of_map = from.latitude == to.latitude && east.abs() > MAX_BOWED_PARALLEL_DEGREES;
+        if is_side_of_map || !(south..=north).contains(&point.latitude) {
+            return from.latitude > point.latitude;
+        }
+        // A great circle is straight where each point's height is the tangent of its latitude.
+        let height = |point: Point| point.latitude.to_radians().tan();
+        let sine = |degrees: f64| degrees.abs().to_radians().sin();
+        height(from) * sine(end) + height(to) * sine(start) > height(point) * sine(east)
+    }
+}
+
+fn edges(ring: impl Iterator<Item = Point> + Clone) -> impl Iterator<Item = Edge> {
+    ring.clone().zip(ring.cycle().skip(1)).map(|(from, to)| Edge { from, to })
+}
+
+/// Whether a ring goes right round the globe.
+#[inline]
+fn circles_a_pole(ring: impl Iterator<Item = Point> + Clone) -> bool {
+    edges(ring).map(Edge::east).sum::<f64>().abs() > 180.0
+}
+
+/// Counts the edges between `point` and the north pole. A ring round the globe holds the nearer pole.
+fn ring_holds(ring: impl Iterator<Item = Point> + Clone, point: Point) -> bool {
+    let is_northern = || ring.clone().map(|corner| corner.latitude).sum::<f64>() > 0.0;
+    let is_parted = edges(ring.clone()).filter(|edge| edge.is_due_north_of(point)).count() % 2 == 1;
+    is_parted != (circles_a_pole(ring.clone()) && is_northern())
 }
 
 #[cfg(test)]
@@ -180,8 +228,38 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_ring_round_the_globe_holds_the_nearer_pole() {
+        for sign in [1.0, -1.0] {
+            let area =
+                Area::Polygon(Vec::from_iter((-3..3).map(|at| point(70.0 * sign, 60.0 * f64::from(at)))));
+            assert!(area.holds(point(80.0 * sign, 10.0)) && !area.holds(point(60.0 * sign, 10.0)));
+        }
+    }
+
+    fn side(a: Point, b: Point, c: Point) -> bool {
+        let [a, b, c] = [a, b, c].map(|Point { latitude, longitude }| {
+            let (north, east) = (latitude.to_radians(), longitude.to_radians());
+            [north.cos() * east.cos(), north.cos() * east.sin(), north.sin()]
+        });
+        let term = |i: usize| a[i] * (b[(i + 1) % 3] * c[(i + 2) % 3] - b[(i + 2) % 3] * c[(i + 1) % 3]);
+        (0..3).map(term).sum::<f64>() > 0.0
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded(5000))]
+
+        #[test]
+        fn a_triangle_holds_what_is_within_three_planes(
+            points in prop::array::uniform4((-89.0..89.0, 0.0..179.0)),
+            west in 0.0..360.0,
+        ) {
+            let [a, b, c, inner] = points.map(|(north, east): (f64, f64)| point(north, (west + east) % 360.0 - 180.0));
+            let is_within = [(a, b), (b, c), (c, a)].iter().all(|&(from, to)| side(from, to, inner) == side(a, b, c));
+            let area = Area::Polygon(vec![a, b, c]);
+            let [south, north] = area.band();
+            prop_assert_eq!(area.holds(inner) && (south..=north).contains(&inner.encode()), is_within);
+        }
 
         #[test]
         fn a_circles_short_cuts_lose_no_point(a in (-90.0..90.0, -180.0..180.0), b in (-90.0..90.0, -180.0..180.0), spare in 1.0001..1.2) {

@@ -3,6 +3,7 @@
 //! The text is cut into words again, so the index needs no offsets.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::tiered::{Window, best_window};
@@ -51,6 +52,8 @@ impl SnippetOptions {
 #[derive(Clone, Debug)]
 struct Match {
     word: usize,
+    /// Its word's bit in a set of words.
+    slot: u8,
     typos: u8,
     position: u32,
     is_in_phrase: bool,
@@ -60,15 +63,15 @@ struct Match {
     end: usize,
 }
 
-impl Match {
-    /// Its word's bit in a set of words.
-    fn slot(&self) -> u8 {
-        (self.word % u128::BITS as usize) as u8
-    }
+/// A word that was typed twice counts once, or its one match would outweigh any other.
+fn slot_of(words: &[QueryWord], word: usize) -> u8 {
+    const SLOTS: usize = u128::BITS as usize;
+    let first = words[..word.min(SLOTS)].iter().position(|other| other.text == words[word].text);
+    first.unwrap_or(word % SLOTS) as u8
 }
 
 fn slots<'m>(matches: impl IntoIterator<Item = &'m Match>) -> u128 {
-    matches.into_iter().fold(0, |slots, found| slots | 1 << found.slot())
+    matches.into_iter().fold(0, |slots, found| slots | 1 << found.slot)
 }
 
 /// Typesense measures a text in bytes if it begins in ASCII, and otherwise in characters.
@@ -175,6 +178,7 @@ impl<'a> Highlighter<'a> {
                 });
                 marked.matches.push(Match {
                     word,
+                    slot: slot_of(&self.query.words, word),
                     typos: cost / 2,
                     position: marked.words.len().max(1) as u32 - 1,
                     is_in_phrase: self.query.words[word].phrase.is_some(),
@@ -253,16 +257,21 @@ impl Marked {
         });
     }
 
+    fn places(&self) -> Vec<(u32, u8)> {
+        self.matches.iter().map(|found| (found.position, found.slot)).collect()
+    }
+
     fn window(&self) -> Option<Window> {
-        let words: Vec<_> = self.matches.iter().map(|found| (found.position, found.slot())).collect();
-        best_window(&words, slots(&self.matches).count_ones())
+        best_window(&self.places(), slots(&self.matches).count_ones())
     }
 
     /// Greater for a better match. As in Typesense, typos and completions do not count against it.
     pub fn quality(&self) -> impl Ord + use<> {
-        self.window().map(|Window { words, first, last, .. }| {
-            let words_anywhere = slots(&self.matches).count_ones();
-            (words, words_anywhere, std::cmp::Reverse(last - first), words as usize == self.words.len())
+        let (places, words_anywhere) = (self.places(), slots(&self.matches).count_ones());
+        best_window(&places, words_anywhere).map(|window @ Window { words, first, last, .. }| {
+            let is_exact = words as usize == self.words.len();
+            let completion = window.completion(&places).filter(|_| words_anywhere > 1);
+            (words, words_anywhere, Reverse(last - first), is_exact, Reverse(completion))
         })
     }
 
@@ -282,9 +291,7 @@ impl Marked {
         let held =
             slots(self.matches.iter().filter(|found| (window.first..=window.last).contains(&found.position)));
         let is_marked = |found: &Match| {
-            marks_all
-                || found.is_in_phrase
-                || (found.position >= window.first && held >> found.slot() & 1 == 1)
+            marks_all || found.is_in_phrase || (found.position >= window.first && held >> found.slot & 1 == 1)
         };
         let bytes = if is_cut { self.around(&window, text, options) } else { 0..text.len() };
         self.cut(text, bytes, options, is_marked)

@@ -1,6 +1,7 @@
 //! Sets of words: completions, near misses, wildcards and infixes.
 //!
 //! Each member has a *cost*: two for each typo, and one more if the word goes on past what was typed.
+//! See [`Near::sparing_short_words`] for the one exception.
 
 use std::fmt;
 
@@ -174,6 +175,7 @@ pub struct Near {
     places: Places,
     typos: u8,
     is_prefix: bool,
+    spares_short_words: bool,
 }
 
 /// For each number of typos, a bit for each number of the word's characters that can be matched.
@@ -182,6 +184,8 @@ pub struct NearState {
     matched: [u64; 3],
     /// The same, should the next character complete a swap.
     swapping: [u64; 3],
+    /// The characters read so far.
+    length: usize,
 }
 
 impl Near {
@@ -191,7 +195,21 @@ impl Near {
             places: Places(word.chars().collect()),
             typos: typos.min(MAX_TYPOS),
             is_prefix,
+            spares_short_words: false,
         })
+    }
+
+    /// Charges for a completion only if the word is longer than what was typed and its typos together,
+    /// as Typesense ranks them. The members stay the same, and take longer to find.
+    pub fn sparing_short_words(self) -> Self {
+        Self { spares_short_words: self.is_prefix, ..self }
+    }
+
+    /// The bit of a full match with so many typos, if it may take any one more character for free.
+    #[inline(always)]
+    fn spared(&self, state: &NearState, typos: usize) -> u64 {
+        let is_short = self.spares_short_words && state.length < self.typed_chars() + typos;
+        if is_short { state.matched[typos] & self.places.end() } else { 0 }
     }
 
     /// Whether a member may go on past what was typed.
@@ -209,18 +227,23 @@ impl Automaton for Near {
     type State = NearState;
 
     fn start(&self) -> NearState {
-        NearState { matched: [0b1, 0b11, 0b111], swapping: [0; 3] }
+        NearState { matched: [0b1, 0b11, 0b111], swapping: [0; 3], length: 0 }
     }
 
     #[inline(always)]
     fn step(&self, state: NearState, character: char, typos: u8) -> Option<NearState> {
         let (places, all) = (self.places.of(character), self.places.end() * 2 - 1);
-        let mut next = NearState { matched: [state.matched[0] << 1 & places; 3], swapping: [0; 3] };
+        let mut next = NearState {
+            matched: [state.matched[0] << 1 & places; 3],
+            swapping: [0; 3],
+            length: state.length + 1,
+        };
         for level in 1..3 {
             let fewer = state.matched[level - 1];
             let edited =
                 fewer | fewer << 1 | next.matched[level - 1] << 1 | state.swapping[level] & places << 1;
-            next.matched[level] = (state.matched[level] << 1 & places | edited) & all;
+            next.matched[level] =
+                (state.matched[level] << 1 & places | edited) & all | self.spared(&state, level);
             next.swapping[level] = fewer << 2 & places;
         }
         (next.matched[usize::from(typos.min(self.typos))] != 0).then_some(next)
@@ -236,7 +259,7 @@ impl Automaton for Near {
     #[inline(always)]
     fn only_next(&self, state: NearState, typos: u8) -> Option<impl Iterator<Item = char>> {
         let level = usize::from(typos.min(self.typos));
-        (level == 0 || state.matched[level - 1] == 0)
+        (level == 0 || state.matched[level - 1] | self.spared(&state, level) == 0)
             .then(|| self.places.after(state.matched[level] | state.swapping[level] >> 2))
     }
 }
@@ -315,7 +338,11 @@ mod tests {
             let [a, b] = [&typed, &word].map(|text| text.chars().collect::<Vec<_>>());
             let completed = (0..b.len()).filter(|_| is_prefix).map(|end| 2 * distance(&a, &b[..end]) + 1);
             let expected = completed.chain([2 * distance(&a, &b)]).min().filter(|cost| cost / 2 <= typos);
-            prop_assert_eq!(Near::new(&typed, typos, is_prefix).unwrap().cost(&word, 2), expected);
+            let near = Near::new(&typed, typos, is_prefix).unwrap();
+            prop_assert_eq!(near.cost(&word, 2), expected);
+
+            let spared = expected.map(|cost| cost & !u8::from(b.len() <= a.len() + usize::from(cost / 2)));
+            prop_assert_eq!(near.sparing_short_words().cost(&word, 2), spared);
         }
     }
 

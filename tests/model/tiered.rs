@@ -103,8 +103,9 @@ impl<'a> Ranking<'a> {
         }
         let (typed, stored) = (word.text.as_bytes(), stored.as_bytes());
         let completed =
-            (0..stored.len()).filter(|_| word.is_prefix).map(|end| 2 * distance(typed, &stored[..end]) + 1);
-        completed.chain([2 * distance(typed, stored)]).min().filter(|cost| cost / 2 <= word.typos)
+            (0..stored.len()).filter(|_| word.is_prefix).map(|end| distance(typed, &stored[..end]));
+        let typos = completed.chain([distance(typed, stored)]).min().filter(|&typos| typos <= word.typos)?;
+        Some(2 * typos + u8::from(stored.len() > typed.len() + usize::from(typos)))
     }
 
     fn least_typos(&self, word: &Word<'_>, document: &Document) -> Option<u8> {
@@ -137,13 +138,18 @@ impl<'a> Ranking<'a> {
     }
 
     fn score_reading(&self, reading: &Reading, document: &Document) -> u64 {
-        let words: Vec<_> = self.words.iter().filter(|word| reading.items.contains(&word.item)).collect();
+        let is_kept = |word: &Word<'_>| reading.items.contains(&word.item);
+        let as_scored = |word: &Word<'a>| match is_kept(word) {
+            true => word.clone(),
+            false => Word { is_prefix: false, typos: 0, ..*word },
+        };
+        let words: Vec<_> = self.words.iter().map(as_scored).collect();
         let least: Vec<_> = words
             .iter()
             .map(|word| self.least_typos(word, document).filter(|&typos| typos <= reading.typos))
             .collect();
         let counted_cost = |word: usize, stored: &str| {
-            self.cost(words[word], stored).filter(|cost| Some(cost / 2) == least[word])
+            self.cost(&words[word], stored).filter(|cost| Some(cost / 2) == least[word])
         };
         let everything =
             self.query.fields.iter().flat_map(|(field, _)| document.field(field).words.iter().flatten());
@@ -176,9 +182,8 @@ impl<'a> Ranking<'a> {
             let cost: usize =
                 (0..words.len()).filter_map(|word| own_cost(word).or(cheapest[word])).map(usize::from).sum();
             let is_exact = self.tiers.exact_first
-                && held.len() == words.len()
-                && stored.len() == words.len()
-                && (words.len() > 1 || cost == 0);
+                && stored.len() == held.len()
+                && (held.len() > 1 || (cost == 0 && words.iter().filter(|word| is_kept(word)).count() == 1));
             let earliness = if self.tiers.early_first { 255 - end.clamp(in_window - 1, 255) } else { 0 };
             Some(
                 (in_window << 40

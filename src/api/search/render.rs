@@ -261,7 +261,7 @@ impl<'a> RowWriter<'a> {
         }
         let distances = results.search.plan.sort.iter().filter_map(|key| match &key.source {
             SortSource::Distance(distance) => {
-                Some((&results.schema.field(distance.field).name, hit.meters(distance)?))
+                Some((&results.schema.field(distance.field).name, distance.shown(hit.meters(distance)?)?))
             }
             _ => None,
         });

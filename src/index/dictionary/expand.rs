@@ -182,6 +182,9 @@ mod tests {
             ("[abcя京]{1,5}", 1u8..=2, any::<bool>()).prop_map(|(word, typos, is_prefix)| Pattern::Near(
                 Near::new(&word, typos, is_prefix).unwrap().into()
             )),
+            ("[abcя京]{1,5}", 1u8..=2).prop_map(|(word, typos)| Pattern::Near(
+                Near::new(&word, typos, true).unwrap().sparing_short_words().into()
+            )),
             "[abя*?]{1,4}".prop_map(|text| Pattern::Glob(Glob::new(&text).unwrap().into())),
             ("[abя]{1,2}", 0usize..4, 0usize..4).prop_map(|(inner, before, after)| Pattern::Infix(
                 inner.into(),

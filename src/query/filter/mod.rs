@@ -311,6 +311,9 @@ pub(super) fn encode_number(scalar: Scalar, text: &str) -> Result<Box<[u8]>, &'s
             .parse::<bool>()
             .map(|truth| value::encode_integer(truth.into()))
             .or(Err("is neither true nor false")),
+        Scalar::Int32 => (text.trim().parse::<i32>())
+            .map(|number| value::encode_integer(number.into()))
+            .or(Err("is not a whole number that fits 32 bits")),
         _ => {
             text.trim().parse().map(value::encode_integer).or(Err("is not a whole number that fits 64 bits"))
         }

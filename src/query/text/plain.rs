@@ -311,6 +311,7 @@ fn variants(token: &Token<'_>, is_prefix: bool, typos: u8) -> Variants {
     let mut patterns: SmallVec<_> =
         forms.enumerate().map(|(at, form)| Pattern::Word(form.into(), u8::from(at > 0))).collect();
     patterns.extend(is_prefix.then(|| Pattern::Prefix(token.written().into())));
-    patterns.extend(Near::new(token.written(), typos, is_prefix).map(|near| Pattern::Near(near.into())));
+    let near = Near::new(token.written(), typos, is_prefix).map(Near::sparing_short_words);
+    patterns.extend(near.map(|near| Pattern::Near(near.into())));
     Variants { term: Some(token.word.into()), patterns }
 }

@@ -16,6 +16,8 @@ use crate::text::{MAX_TYPOS, Pattern};
 pub struct Reading {
     /// Places among the query's words.
     pub words: SmallVec<[usize; 4]>,
+    /// The words that were left out. A match needs none, and scores for each that it holds as typed.
+    pub dropped: SmallVec<[usize; 2]>,
     /// The most typos, in all the words together if all are needed, or else in each.
     pub typos: u8,
     /// Whether a match needs every word and phrase, rather than one.
@@ -27,7 +29,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The most words in a reading.
+    /// The most words in a reading, the dropped ones among them.
     pub const MAX_WORDS: usize = 128;
 
     pub(super) fn new(
@@ -53,6 +55,7 @@ impl Reading {
         let typos = if words.iter().any(is_infix) { MAX_TYPOS } else { 0 };
         Self {
             words,
+            dropped: SmallVec::new(),
             typos,
             needs_all,
             stands_for: None,

@@ -211,9 +211,15 @@ impl Widening {
         (self.drop_steps, self.first_open, self.typos) = (self.drop_steps + 1, tiered.readings.len(), 0);
         for &is_from_right in from_right {
             let dropped = if is_from_right { &loose[loose.len() - count..] } else { &loose[..count] };
-            tiered
-                .readings
-                .extend(self.readings(query, (0..query.items.len()).filter(|item| !dropped.contains(item))));
+            let kept = (0..query.items.len()).filter(|item| !dropped.contains(item));
+            tiered.readings.extend(self.readings(query, kept).map(|mut reading| {
+                if reading.stands_for.is_none() {
+                    reading
+                        .dropped
+                        .extend(dropped.iter().flat_map(|&item| query.items[item].cuts[0].clone()));
+                }
+                reading
+            }));
             self.relaxation.dropped.extend(dropped);
         }
         self.relaxation.dropped.sort_unstable();

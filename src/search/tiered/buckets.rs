@@ -107,11 +107,13 @@ impl TieredMatcher<'_> {
         let options = &self.tiered.options;
         let readings = self.readings.iter().zip(&hopes.readings).filter(|(_, is_hoped)| **is_hoped);
         let bounds = readings.map(|(live, _)| {
-            let (mut document, length) = (DocumentScore::default(), live.reading.words.len());
+            let mut document = DocumentScore::default();
             let hoped = |places: Range<usize>| {
                 let ranked = self.places[places.clone()].iter().zip(&hopes.places[places]);
-                ranked
-                    .filter_map(|(place, &rank)| Some((live.slots[place.word]?, place.features.get(rank)?.0)))
+                ranked.filter_map(|(place, &rank)| {
+                    let cost = place.features.get(rank)?.0;
+                    Some((live.slot(place.word, cost)?, cost))
+                })
             };
             let anywhere: WordCosts = hoped(0..self.places.len()).collect();
             // A document may lack a hoped word and so its cost. It then matches fewer words, which
@@ -121,14 +123,14 @@ impl TieredMatcher<'_> {
             for (field, hoped_lengths) in self.fields.iter().zip(&hopes.lengths) {
                 let (words, cost) = anywhere.with_own(hoped(field.places.clone()));
                 if words > 0 {
-                    let may_be_same = field
+                    let may_be_all = field
                         .lengths
                         .iter()
-                        .position(|(own, _)| *own == length)
+                        .position(|(own, _)| *own == words as usize)
                         .is_none_or(|at| hoped_lengths >> at & 1 == 1);
                     let cost = if is_cost_bounded { cost } else { 0 };
                     document.add_possible_field(
-                        ValueMatch::best_case(words, cost, may_be_same).score(live.reading, self.tiered),
+                        ValueMatch::best_case(words, cost, may_be_all).score(live.reading, self.tiered),
                         field.weight,
                         options,
                     );

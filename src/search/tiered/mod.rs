@@ -61,18 +61,26 @@ struct SearchedField<'a> {
     weight: u8,
     sieve: Sieve,
     places: Range<usize>,
-    /// The documents with a value of just so many words, for each length of a reading that is marked.
+    /// The documents with a value of just so many words, for each marked length that could be exact.
     lengths: Vec<(usize, Option<Feature<'a>>)>,
 }
 
 /// A reading that some document of the segment may meet.
 struct LiveReading<'a> {
     reading: &'a Reading,
-    /// For each of the query's words, its place in the reading.
+    /// For each of the query's words, its place in the reading. The dropped ones come last.
     slots: Vec<Option<u8>>,
     phrases: Option<Matcher<'a>>,
     /// The documents of the current span that meet it.
     bits: Vec<u64>,
+}
+
+impl LiveReading<'_> {
+    /// A word's place in the reading, if it counts there at this cost.
+    #[inline]
+    fn slot(&self, word: usize, cost: u8) -> Option<u8> {
+        self.slots[word].filter(|&slot| cost == 0 || usize::from(slot) < self.reading.words.len())
+    }
 }
 
 pub(super) struct TieredMatcher<'a> {
@@ -164,11 +172,16 @@ impl<'a> TieredMatcher<'a> {
         let texts = query.fields.iter().map(|(field, _)| live.segment.text(*field)).collect();
         let mut expander = Expander { tiered, texts, words: vec![None; query.words.len()] };
         let mut readings = Vec::new();
-        for reading in tiered.readings.iter().filter(|reading| expander.expand_reading(reading)) {
+        for reading in &tiered.readings {
+            if !expander.expand_reading(reading) {
+                continue;
+            }
             let phrases = Matcher::new(live, &reading.phrases, level);
             if phrases.is_some() || !reading.needs_all {
                 let mut slots = vec![None; query.words.len()];
-                reading.words.iter().zip(0..).for_each(|(&word, slot)| slots[word] = Some(slot));
+                let words = reading.words.iter().chain(&reading.dropped);
+                words.zip(0..).for_each(|(&word, slot)| slots[word] = Some(slot));
+                reading.dropped.iter().for_each(|&word| _ = expander.expand(word, 0));
                 readings.push(LiveReading {
                     reading,
                     slots,
@@ -226,14 +239,21 @@ impl<'a> TieredMatcher<'a> {
         })
     }
 
-    /// Looks up which documents have a value that could be just the words of a reading.
+    /// Looks up which documents have a value that could be just words of a reading.
     fn find_lengths(&mut self) {
+        let has_one_field = self.fields.len() == 1;
+        let lengths = |live: &LiveReading<'_>| {
+            let Reading { words, dropped, needs_all, .. } = live.reading;
+            // A lone field holds all that a match needs, so its bound never asks for a shorter length.
+            let least = if has_one_field && *needs_all { words.len() } else { words.len().min(2) };
+            least..=words.len() + dropped.len()
+        };
         for field in self
             .fields
             .iter_mut()
             .filter(|field| field.lengths.is_empty() && self.tiered.options.prioritize_exact_match)
         {
-            for length in self.readings.iter().map(|live| live.reading.words.len()) {
+            for length in self.readings.iter().flat_map(lengths) {
                 let Some(marker) = Marker::length(length)
                     .filter(|_| field.lengths.iter().all(|(known, _)| *known != length))
                 else {

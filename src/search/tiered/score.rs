@@ -83,14 +83,14 @@ pub(super) struct ValueMatch {
     pub distance: u32,
     /// How late in the value the match is complete.
     pub position: u32,
-    /// Whether it has as many words as the reading.
-    pub has_same_length: bool,
+    /// Whether it has no other words.
+    pub has_no_others: bool,
 }
 
 impl ValueMatch {
     /// The best that a value with these words could be.
-    pub fn best_case(words: u32, cost: u32, has_same_length: bool) -> Self {
-        Self { in_window: words.min(WINDOW), words, cost, distance: 0, position: 0, has_same_length }
+    pub fn best_case(words: u32, cost: u32, has_no_others: bool) -> Self {
+        Self { in_window: words.min(WINDOW), words, cost, distance: 0, position: 0, has_no_others }
     }
 
     #[inline]
@@ -99,10 +99,11 @@ impl ValueMatch {
         let slack = self.distance.saturating_sub(self.in_window.min(WINDOW) - 1);
         let in_window = as_typed(self.in_window.min(WINDOW), reading).min(WINDOW);
         let tightest = in_window - 1;
-        let is_exact = options.prioritize_exact_match
-            && self.has_same_length
-            && self.words as usize == reading.words.len()
-            && (self.words > 1 || self.cost == 0);
+        // Any two words may be exact, but one word or a synonym must be all that is looked for.
+        let is_all = self.words as usize == reading.words.len();
+        let is_enough =
+            if self.words == 1 { is_all && self.cost == 0 } else { is_all || reading.stands_for.is_none() };
+        let is_exact = options.prioritize_exact_match && self.has_no_others && is_enough;
         let is_demoted = reading.stands_for.is_some() && tiered.query.demotes_synonyms;
         let earliness =
             if options.prioritize_token_position { 255 - self.position.clamp(tightest, 255) } else { 0 };

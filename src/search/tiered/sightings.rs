@@ -95,7 +95,7 @@ impl Sightings {
             sightings[range].iter().filter_map(|seen| {
                 let typos = seen.cost / 2;
                 let counts = typos == least_typos[seen.word as usize] && typos <= live.reading.typos;
-                Some((live.slots[seen.word as usize].filter(|_| counts)?, seen))
+                Some((live.slot(seen.word as usize, seen.cost).filter(|_| counts)?, seen))
             })
         };
         let costs = |range| in_reading(range).map(|(slot, seen)| (slot, seen.cost)).collect::<WordCosts>();
@@ -111,8 +111,7 @@ impl Sightings {
                 let position = match words {
                     _ if !options.prioritize_token_position => None,
                     1 => last_place(own().map(|(_, seen)| seen)),
-                    _ => first_of_each(counted.iter().skip_while(|(position, _)| *position < window.first))
-                        .last(),
+                    _ => window.completion(counted),
                 };
                 let found = ValueMatch {
                     in_window: window.words,
@@ -120,7 +119,7 @@ impl Sightings {
                     cost,
                     distance: window.width.min(MAX_DISTANCE),
                     position: position.unwrap_or(0),
-                    has_same_length: value.length as usize == live.reading.words.len(),
+                    has_no_others: value.length == words,
                 };
                 best = best.max(found.score(live.reading, matcher.tiered));
             }
@@ -159,6 +158,14 @@ pub(in crate::search) struct Window {
     /// The positions of its ends.
     pub first: u32,
     pub last: u32,
+}
+
+impl Window {
+    /// The position by which all of `words` have come, counting on from the window's first.
+    #[inline]
+    pub fn completion(&self, words: &[(u32, u8)]) -> Option<u32> {
+        first_of_each(words.iter().skip_while(|(position, _)| *position < self.first)).last()
+    }
 }
 
 /// Among words at rising positions, the window with the most distinct ones, then the narrowest, then
