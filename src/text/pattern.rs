@@ -23,7 +23,7 @@ pub enum Pattern {
     Near(Box<Near>),
     /// The words that fit wildcards.
     Glob(Box<Glob>),
-    /// The words that hold a text, with at most so many characters before it and after it.
+    /// The words that hold a text, with at most so many characters before and after its first place.
     Infix(Box<str>, usize, usize),
 }
 
@@ -40,13 +40,8 @@ impl Pattern {
             Self::Near(near) => (typos > 0).then(|| near.cost(word, typos)).flatten(),
             Self::Glob(glob) => glob.cost(word, typos),
             Self::Infix(inner, before, after) => {
-                let fits = |at: usize| {
-                    let rest = word[at..].strip_prefix(&**inner);
-                    rest.is_some_and(|rest| rest.chars().count() <= *after)
-                };
-                word.char_indices()
-                    .take(before.saturating_add(1))
-                    .any(|(at, _)| fits(at))
+                let (head, tail) = word.split_once(&**inner)?;
+                (head.chars().count() <= *before && tail.chars().count() <= *after)
                     .then_some(Self::INFIX_COST)
             }
         }
@@ -357,5 +352,6 @@ mod tests {
         assert_eq!(fitting(glob("*top")), "laptop läptop top desktop");
         assert_eq!(fitting(glob("*p*p*")), "laptop läptop");
         assert_eq!(fitting(Pattern::Infix("to".into(), 3, 1)), "laptop läptop top");
+        assert_eq!(fitting(Pattern::Infix("p".into(), 9, 0)), "lap top desktop");
     }
 }
