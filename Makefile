@@ -2,6 +2,7 @@
 
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 PROGRAMS := $(CARGO_TARGET_DIR)/release
+TOOLS := $(abspath $(CARGO_TARGET_DIR))/tools
 CARGO_FLAGS := --locked --release --workspace
 
 # RocksDB takes ten minutes to compile, and cargo would compile it again for clippy and for each
@@ -30,7 +31,8 @@ build: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS) --bin shrike
 
 test: $(ROCKSDB) build-tools
-	cargo test $(CARGO_FLAGS)
+	@.ci/promtool "$(TOOLS)"
+	PATH="$$PATH:$(TOOLS)" cargo test $(CARGO_FLAGS)
 	@$(MAKE) --no-print-directory test-clients
 
 # Tests the server as it was last built.

@@ -22,6 +22,10 @@ pub mod query;
 pub mod schema;
 pub mod text;
 
+pub mod host;
+pub mod logging;
+pub mod meters;
+
 pub mod budget;
 mod ranges;
 mod recent;

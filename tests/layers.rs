@@ -4,18 +4,24 @@ use std::path::{Path, PathBuf};
 
 /// Each part of `src/`, and the others that it may name.
 const ALLOWED: &[(&str, &[&str])] = &[
-    ("cli", &["api", "access", "http", "router", "runtime", "store", "simd"]),
-    ("api", &["access", "http", "router", "runtime", "query", "schema", "text", "recent", "simd"]),
-    ("http", &["runtime"]),
+    ("cli", &["api", "access", "http", "router", "runtime", "store", "host", "logging", "simd"]),
+    (
+        "api",
+        &[
+            "access", "http", "router", "runtime", "query", "schema", "text", "host", "logging", "meters",
+            "recent", "simd",
+        ],
+    ),
+    ("http", &["runtime", "meters"]),
     (
         "router",
         &[
             "shard", "runtime", "store", "search", "access", "query", "index", "schema", "text", "recent",
-            "simd",
+            "simd", "meters",
         ],
     ),
-    ("shard", &["runtime", "store", "search", "query", "index", "schema", "budget"]),
-    ("runtime", &["budget"]),
+    ("shard", &["runtime", "store", "search", "query", "index", "schema", "meters", "budget"]),
+    ("runtime", &["meters", "budget"]),
     ("store", &["index", "schema"]),
     ("search", &["query", "index", "schema", "text", "budget", "ranges", "simd"]),
     ("access", &["query", "recent"]),
@@ -23,6 +29,9 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("index", &["schema", "text", "budget", "ranges", "simd"]),
     ("schema", &["text"]),
     ("text", &["simd"]),
+    ("host", &[]),
+    ("logging", &[]),
+    ("meters", &[]),
 ];
 
 /// Each library or feature, and the only parts that may use it.
@@ -31,8 +40,8 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("rocksdb::", &["store"]),
     ("hyper::", &["http"]),
     ("simd_json::", &["schema"]),
-    ("std::fs", &["store", "cli"]),
-    (".await", &["cli", "api", "http", "router", "shard", "runtime"]),
+    ("std::fs", &["store", "cli", "host", "logging"]),
+    (".await", &["cli", "api", "http", "router", "shard", "runtime", "meters"]),
     ("Mutex<", &[]),
     ("RwLock<", &[]),
 ];

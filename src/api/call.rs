@@ -19,6 +19,8 @@ const USER_ID: &str = "x-typesense-user-id";
 pub(super) struct Call<'a> {
     pub api: &'a Api,
     pub router: &'a Rc<Router>,
+    /// The route's place in the table.
+    pub route: usize,
     pub grant: Rc<Grant>,
     /// What the route asks of a key.
     pub action: &'static str,

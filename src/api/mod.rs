@@ -14,12 +14,14 @@ mod params;
 mod reply;
 mod routes;
 mod search;
-mod stats;
+mod slow;
 mod stemming;
 mod suggest;
+mod system;
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use self::call::Call;
@@ -31,7 +33,9 @@ use self::search::ReplyCache;
 use crate::access::{ApiKey, Denied, Gate, Grant};
 use crate::http::header::{HeaderMap, HeaderName, RETRY_AFTER};
 use crate::http::{Handler, Request, Response, StatusCode};
-use crate::router::{Operation, Router, unix_seconds};
+use crate::logging::Log;
+use crate::meters::{self, Operation};
+use crate::router::{Router, unix_seconds};
 
 /// The name of the header, and of the parameter, that Typesense's clients send a key in.
 const KEY_NAME: &str = "x-typesense-api-key";
@@ -41,6 +45,7 @@ pub struct Api {
     router: Rc<Router>,
     gate: RefCell<Gate>,
     cache: ReplyCache,
+    log: Arc<Log>,
 }
 
 fn offered_key<'a>(headers: &'a HeaderMap, params: &'a Params<'_>) -> Option<&'a [u8]> {
@@ -58,8 +63,8 @@ fn offered_key<'a>(headers: &'a HeaderMap, params: &'a Params<'_>) -> Option<&'a
 
 impl Api {
     /// Serves `router`'s data to those who hold `key`, or a key that was made with it.
-    pub fn new(router: Rc<Router>, key: ApiKey) -> Self {
-        Self { router, gate: RefCell::new(Gate::new(key)), cache: ReplyCache::default() }
+    pub fn new(router: Rc<Router>, key: ApiKey, log: Arc<Log>) -> Self {
+        Self { router, gate: RefCell::new(Gate::new(key)), cache: ReplyCache::default(), log }
     }
 
     fn admit(&self, offered: &[u8]) -> Result<Rc<Grant>, Denied> {
@@ -70,7 +75,7 @@ impl Api {
         let started = Instant::now();
         let (head, body) = request.into_parts();
         let segments = routes::split_path(head.uri.path())?;
-        let Found { route, arguments, collection } = routes::find(&head.method, &segments)?;
+        let Found { route, number, arguments, collection } = routes::find(&head.method, &segments)?;
         let params = Params::from_query(head.uri.query().unwrap_or_default())?;
         let grant = match route.action {
             None => Rc::default(),
@@ -86,13 +91,27 @@ impl Api {
         };
         let (action, headers, address) =
             (route.action.unwrap_or_default(), &head.headers, body.client_address());
-        let call =
-            Call { api: self, router: &self.router, grant, action, arguments, params, headers, address };
+        let call = Call {
+            api: self,
+            router: &self.router,
+            route: number,
+            grant,
+            action,
+            arguments,
+            params,
+            headers,
+            address,
+        };
         call.throttle(&call.grant, 1).await?;
         let response = (route.handler)(&call, body).await;
         // An import outlasts its handler, and times itself.
         if !matches!(route.operation, Operation::Import) {
-            self.router.metrics().record(route.operation, started.elapsed());
+            let elapsed = started.elapsed();
+            meters::note_request(number, route.operation, elapsed);
+            if self.log.slow_requests.is_reached_by(elapsed) {
+                let status = response.as_ref().map_or_else(|error| error.status, Response::status);
+                slow::log_request(&call, head.uri.path(), status.as_u16(), elapsed);
+            }
         }
         response
     }
@@ -108,11 +127,7 @@ impl Handler for Api {
     }
 
     fn error(&self, status: StatusCode, message: String) -> Response {
-        self.router.metrics().record_error(status.is_client_error());
+        meters::note_error(status.as_u16());
         reply::json(status, &serde_json::json!({ "message": message }))
-    }
-
-    fn note_connections(&self, count: usize) {
-        self.router.metrics().connections.set(count);
     }
 }

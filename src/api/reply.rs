@@ -8,7 +8,7 @@ use crate::http::header::{CONTENT_TYPE, HeaderValue};
 use crate::http::{Response, ResponseBody, StatusCode};
 use crate::router::Router;
 
-fn with_type(status: StatusCode, content_type: &'static str, body: ResponseBody) -> Response {
+pub(super) fn with_type(status: StatusCode, content_type: &'static str, body: ResponseBody) -> Response {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

@@ -8,12 +8,12 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::curation::{own, presets, sets, stopwords};
 use super::error::ApiError;
-use super::{
-    aliases, analytics, collections, documents, export, import, keys, search, stats, stemming, suggest,
-};
+use super::system::{self, config, exposition, stats, status, storage, typesense};
+use super::{aliases, analytics, collections, documents, export, import, keys, search, stemming, suggest};
 use crate::http::{Method, RequestBody, Response, StatusCode};
+use crate::meters::Operation;
 use crate::query::{Override, Synonym};
-use crate::router::{Action, Operation};
+use crate::router::Action;
 
 type Segments<'a> = SmallVec<[Cow<'a, str>; 4]>;
 pub(super) type Arguments<'a> = [&'a str; 2];
@@ -61,16 +61,28 @@ pub const ROUTES: &[Route] = routes! { call, body;
     GET "/collections/{collection}/documents/{id}" "documents:get" as Read => documents::get(call).await,
     PUT "/collections/{collection}/documents/{id}" "documents:upsert" as Write => documents::write_by_id(call, Action::Upsert, body).await,
     PATCH "/collections/{collection}/documents/{id}" "documents:update" as Write => documents::write_by_id(call, Action::Update, body).await,
-    DELETE "/collections/{collection}/documents/{id}" "documents:delete" as Write => documents::delete(call).await,
+    DELETE "/collections/{collection}/documents/{id}" "documents:delete" as Delete => documents::delete(call).await,
     GET "/collections/{collection}/documents" "documents:list" as Read => export::list(call).await,
     PATCH "/collections/{collection}/documents" "documents:update" as Write => documents::update_matching(call, body).await,
-    DELETE "/collections/{collection}/documents" "documents:delete" as Write => documents::delete_matching(call).await,
+    DELETE "/collections/{collection}/documents" "documents:delete" as Delete => documents::delete_matching(call).await,
 
-    GET "/health" => Ok(stats::health(call.router.is_ready())),
-    HEAD "/health" => Ok(stats::health(call.router.is_ready())),
-    GET "/ready" => Ok(stats::ready(call.router).await),
-    HEAD "/ready" => Ok(stats::ready(call.router).await),
+    GET "/health" => Ok(system::health(call.router.is_ready())),
+    HEAD "/health" => Ok(system::health(call.router.is_ready())),
+    GET "/ready" => Ok(system::ready(call.router).await),
+    HEAD "/ready" => Ok(system::ready(call.router).await),
     GET "/stats" "stats:list" => stats::stats(call).await,
+    GET "/status" "status:list" => status::status(call).await,
+    GET "/connections" "connections:list" => status::connections(call).await,
+    GET "/doctotal" "doctotal:list" => status::doctotal(call).await,
+    GET "/rocksdb" "rocksdb:list" => storage::rocksdb(call).await,
+    POST "/update-counters" "update-counters:create" => storage::update_counters(call).await,
+    GET "/metrics" "metrics:list" => exposition::metrics(call).await,
+    GET "/debug" "debug:list" => Ok(typesense::debug()),
+    GET "/stats.json" "stats.json:list" => typesense::stats(call).await,
+    GET "/metrics.json" "metrics.json:list" => typesense::metrics(call).await,
+    GET "/config" "config:list" => Ok(config::get(call)),
+    POST "/config" "config:create" => config::change(call, body).await,
+    POST "/operations/db/compact" "operations/db/compact:create" => storage::compact(call).await,
     GET "/operations/schema_changes" "operations/schema_changes:list" => collections::changes(call).await,
     POST "/operations/cache/clear" "operations/cache/clear:create" => search::clear_cache(call).await,
 
@@ -160,13 +172,16 @@ pub(super) fn split_path(path: &str) -> Result<Segments<'_>, ApiError> {
 /// A request's route, with the names in its path.
 pub(super) struct Found<'a> {
     pub route: &'static Route,
+    /// Its place in the table.
+    pub number: usize,
     pub arguments: Arguments<'a>,
     pub collection: Option<&'a str>,
 }
 
 impl Route {
-    fn fit<'a>(&'static self, segments: &'a Segments<'_>) -> Option<Found<'a>> {
-        let (mut found, mut rest) = (Found { route: self, arguments: [""; 2], collection: None }, self.path);
+    fn fit<'a>(&'static self, number: usize, segments: &'a Segments<'_>) -> Option<Found<'a>> {
+        let (mut found, mut rest) =
+            (Found { route: self, number, arguments: [""; 2], collection: None }, self.path);
         for segment in segments {
             rest = rest.strip_prefix('/')?;
             if rest.starts_with('{') {
@@ -182,8 +197,11 @@ impl Route {
 }
 
 pub(super) fn find<'a>(method: &Method, segments: &'a Segments<'_>) -> Result<Found<'a>, ApiError> {
-    let found =
-        ROUTES.iter().filter(|route| route.method == method.as_str()).find_map(|route| route.fit(segments));
+    let found = ROUTES
+        .iter()
+        .enumerate()
+        .filter(|(_, route)| route.method == method.as_str())
+        .find_map(|(number, route)| route.fit(number, segments));
     found.ok_or_else(|| {
         ApiError::new(StatusCode::NOT_FOUND, format!("There is no route `{method} /{}`.", segments.join("/")))
     })

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use tracing::level_filters::LevelFilter;
 
 use super::certificates::CertificateFiles;
 use crate::http::{BadOrigin, BadProxy, Compression, Cors, ServerOptions, TrustedProxies};
+use crate::logging::{Destination, Format, Level, LogOptions};
 use crate::router::{MAX_CORES, NodeOptions};
 use crate::runtime::default_core_count;
 use crate::simd::SimdLevel;
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8108";
+const DEFAULT_SLOW_SEARCH_MILLIS: i64 = 1000;
 const DEFAULT_SPIN_MICROS: u64 = 50;
 const DEFAULT_CHECKPOINT_KIB: usize = 32 << 10;
 
@@ -58,9 +59,25 @@ pub(super) struct ServeSettings {
     /// The number of cores [default: the allowed CPUs, within the cgroup's quota]
     #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
     cores: Option<usize>,
-    /// error, warn, info, debug or trace [default: info]
+    /// How much is logged. POST /config changes it while the server runs [default: info]
     #[arg(long, env = "SHRIKE_LOG_LEVEL", value_name = "LEVEL")]
-    log_level: Option<String>,
+    log_level: Option<Level>,
+    /// How each line of the log is written [default: text]
+    #[arg(long, env = "SHRIKE_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<Format>,
+    /// Log to a file for each day in this directory, and not to standard error. The last 14 are kept
+    #[arg(long, env = "SHRIKE_LOG_DIR", value_name = "DIR")]
+    log_dir: Option<PathBuf>,
+    /// Log to the syslog daemon at this socket, and not to standard error [without a value: /dev/log]
+    #[arg(long, env = "SHRIKE_LOG_SYSLOG", value_name = "SOCKET")]
+    #[arg(num_args = 0..=1, default_missing_value = "/dev/log")]
+    log_syslog: Option<PathBuf>,
+    /// Log each search that takes this many milliseconds, or none with -1 [default: 1000]
+    #[arg(long, env = "SHRIKE_LOG_SLOW_SEARCHES_TIME_MS", value_name = "MS", allow_negative_numbers = true)]
+    log_slow_searches_time_ms: Option<i64>,
+    /// The same for requests of any kind [default: -1]
+    #[arg(long, env = "SHRIKE_LOG_SLOW_REQUESTS_TIME_MS", value_name = "MS", allow_negative_numbers = true)]
+    log_slow_requests_time_ms: Option<i64>,
     /// scalar, sse4.2, avx2, avx512 or neon [default: the widest that the CPU has]
     #[arg(long, env = "SHRIKE_SIMD", value_name = "LEVEL")]
     simd: Option<String>,
@@ -83,8 +100,8 @@ pub(super) enum ConfigError {
     NoDataDirectory,
     #[error("--listen takes an address and a port, such as {DEFAULT_LISTEN}; `{0}` is not one")]
     Listen(String),
-    #[error("--log-level takes error, warn, info, debug or trace, not `{0}`")]
-    LogLevel(String),
+    #[error("--log-dir and --log-syslog are both set; the log goes to one place")]
+    TwoLogs,
     #[error("--cores must be from 1 to {MAX_CORES}")]
     Cores,
     #[error(transparent)]
@@ -102,7 +119,7 @@ pub(super) struct Config {
     pub data_dir: PathBuf,
     pub api_key: Option<String>,
     pub listen: SocketAddr,
-    pub log_level: LevelFilter,
+    pub log: LogOptions,
     pub spin: Duration,
     pub certificate: Option<CertificateFiles>,
     pub http: ServerOptions,
@@ -132,7 +149,12 @@ impl ServeSettings {
     pub fn resolve(self) -> Result<Config, ConfigError> {
         let file = self.config.as_deref().map(Self::from_file).transpose()?.unwrap_or_default();
         let listen = self.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
-        let log_level = self.log_level.or(file.log_level).unwrap_or_else(|| "info".to_owned());
+        let destination = match (self.log_dir.or(file.log_dir), self.log_syslog.or(file.log_syslog)) {
+            (None, None) => Destination::Console,
+            (Some(directory), None) => Destination::Files(directory),
+            (None, Some(socket)) => Destination::Syslog(socket),
+            (Some(_), Some(_)) => return Err(ConfigError::TwoLogs),
+        };
         let cores = self.cores.or(file.cores).unwrap_or_else(|| default_core_count().min(MAX_CORES));
         if !(1..=MAX_CORES).contains(&cores) {
             return Err(ConfigError::Cores);
@@ -155,7 +177,19 @@ impl ServeSettings {
                 .ok()
                 .and_then(|mut found| found.next())
                 .ok_or(ConfigError::Listen(listen))?,
-            log_level: log_level.parse().or(Err(ConfigError::LogLevel(log_level)))?,
+            log: LogOptions {
+                level: self.log_level.or(file.log_level).unwrap_or_default(),
+                format: self.log_format.or(file.log_format).unwrap_or_default(),
+                destination,
+                slow_requests_millis: self
+                    .log_slow_requests_time_ms
+                    .or(file.log_slow_requests_time_ms)
+                    .unwrap_or(-1),
+                slow_searches_millis: self
+                    .log_slow_searches_time_ms
+                    .or(file.log_slow_searches_time_ms)
+                    .unwrap_or(DEFAULT_SLOW_SEARCH_MILLIS),
+            },
             spin: Duration::from_micros(self.spin_us.or(file.spin_us).unwrap_or(DEFAULT_SPIN_MICROS)),
             certificate,
             http: ServerOptions {

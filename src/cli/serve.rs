@@ -5,19 +5,21 @@
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::io::IsTerminal;
 use std::net::TcpListener;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use sd_notify::NotifyState;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use tracing_appender::non_blocking::WorkerGuard;
 
 use super::certificates::CertificateFiles;
 use super::config::{Config, ServeSettings};
 use crate::access::ApiKey;
 use crate::api::Api;
 use crate::http::{Server, ServerOptions, Tls};
+use crate::logging::Log;
 use crate::router::{CoreSeed, open_node};
 use crate::runtime::{
     CoreId, CoreOptions, Cores, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
@@ -48,6 +50,7 @@ struct Core {
     seed: CoreSeed,
     listener: TcpListener,
     key: ApiKey,
+    log: Arc<Log>,
     http: ServerOptions,
     tls: Option<Tls>,
     max_connections: usize,
@@ -61,7 +64,7 @@ impl Core {
         let (router, recovery) = self.seed.start(cpu).await;
         let server = Server::start(
             Listener::new(self.listener),
-            Api::new(router.clone(), self.key),
+            Api::new(router.clone(), self.key, self.log),
             self.http,
             self.tls.as_ref(),
             self.max_connections,
@@ -85,16 +88,10 @@ impl Core {
 /// Returns only if the server cannot start.
 pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error>> {
     let started = Instant::now();
-    let Config { data_dir, api_key, listen, log_level, spin, certificate, http, node } =
-        settings.resolve()?;
+    let Config { data_dir, api_key, listen, log, spin, certificate, http, node } = settings.resolve()?;
     let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
-    tracing_subscriber::fmt()
-        .with_max_level(log_level)
-        .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .init();
     let descriptors = prepare_process()?;
+    let (log, log_writer) = Log::start(&log)?;
     let tls = certificate.map(CertificateFiles::load_and_watch).transpose()?;
     let directory = DataDirectory::open(&data_dir)?;
     let (address, listeners) = bind_listeners(listen, node.cores)?;
@@ -136,6 +133,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
             seed,
             listener,
             key: key.clone(),
+            log: log.clone(),
             http: http.clone(),
             tls: tls.clone(),
             max_connections,
@@ -143,35 +141,50 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
             events: events.clone(),
         };
         let options = CoreOptions { id: CoreId(id), cpu: cpus.next(), spin };
-        cores.spawn(options, |cpu| core.run(cpu)).unwrap_or_else(|error| abandon(&error.to_string()));
+        if let Err(error) = cores.spawn(options, |cpu| core.run(cpu)) {
+            abandon(log_writer, &error.to_string());
+        }
     }
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!(cores = node.cores, simd = %node.simd, "listening on {scheme}://{address}");
 
     let wait_for_step = || {
-        for _ in 0..node.cores {
-            match inbox.recv() {
-                Ok(Event::StepDone) => {}
-                Ok(Event::Failed(message)) => abandon(&message),
-                Ok(Event::Signal) | Err(_) => abandon("interrupted; no acknowledged write is lost"),
-            }
-        }
+        (0..node.cores).try_for_each(|_| match inbox.recv() {
+            Ok(Event::StepDone) => Ok(()),
+            Ok(Event::Failed(message)) => Err(message),
+            Ok(Event::Signal) | Err(_) => Err("interrupted; no acknowledged write is lost".to_owned()),
+        })
     };
-    wait_for_step();
-    tracing::info!("ready after {} ms", started.elapsed().as_millis());
-    inbox.recv().ok();
-    tracing::info!("stopping");
-    for senders in [serving, storing] {
-        senders.into_iter().for_each(|sender| _ = sender.send(()));
-        wait_for_step();
+    let ran = wait_for_step().and_then(|()| {
+        tracing::info!("ready after {} ms", started.elapsed().as_millis());
+        tell_systemd(NotifyState::Ready);
+        inbox.recv().ok();
+        tracing::info!("stopping");
+        tell_systemd(NotifyState::Stopping);
+        [serving, storing].into_iter().try_for_each(|senders| {
+            senders.into_iter().for_each(|sender| _ = sender.send(()));
+            wait_for_step()
+        })
+    });
+    if let Err(message) = ran {
+        abandon(log_writer, &message);
     }
     cores.join();
     tracing::info!("stopped");
+    drop(log_writer);
     exit_now(0)
 }
 
+/// Does nothing unless systemd started the server, as a service of `Type=notify`.
+fn tell_systemd(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "cannot reach systemd at NOTIFY_SOCKET");
+    }
+}
+
 /// Ends the process while cores are running, as a crash would.
-fn abandon(message: &str) -> ! {
+fn abandon(log_writer: WorkerGuard, message: &str) -> ! {
+    drop(log_writer);
     eprintln!("shrike: {message}");
     exit_now(1)
 }

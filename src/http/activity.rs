@@ -4,11 +4,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
+use std::net::IpAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use hyper::body::Incoming;
+
+use crate::meters::Connection;
 
 /// A connection is closed this long after its last reply, unless a whole request head has come.
 const IDLE_SECONDS: u64 = 120;
@@ -25,6 +28,10 @@ pub(super) struct Activity {
     last_progress: Cell<u64>,
     /// Requests from their head's arrival until their reply's end.
     requests: Cell<u32>,
+    requests_begun: Cell<u64>,
+    opened: u64,
+    /// Once it is known.
+    pub protocol: Cell<Option<&'static str>>,
     pub is_awaiting_body: Cell<bool>,
     pub is_write_blocked: Cell<bool>,
     /// Whether the last request's body has been read to its end.
@@ -57,7 +64,10 @@ impl Activity {
             idle_seconds: Cell::new(IDLE_SECONDS),
             last_reply: Cell::new(now.get()),
             last_progress: Cell::new(now.get()),
+            opened: now.get(),
             now,
+            requests_begun: Cell::new(0),
+            protocol: Cell::new(None),
             requests: Cell::new(0),
             is_awaiting_body: Cell::new(false),
             is_write_blocked: Cell::new(false),
@@ -73,6 +83,18 @@ impl Activity {
 
     pub fn requests(&self) -> u32 {
         self.requests.get()
+    }
+
+    /// How the connection stands now.
+    pub fn describe(&self, address: IpAddr) -> Connection {
+        Connection {
+            address,
+            protocol: self.protocol.get(),
+            age_seconds: self.now.get() - self.opened,
+            idle_seconds: if self.requests() > 0 { 0 } else { self.now.get() - self.last_reply.get() },
+            requests: self.requests_begun.get(),
+            active_requests: self.requests(),
+        }
     }
 
     pub fn note_progress(&self) {
@@ -144,6 +166,7 @@ pub(super) struct InRequest(pub Rc<Activity>);
 impl InRequest {
     pub fn new(activity: Rc<Activity>) -> Self {
         activity.requests.set(activity.requests.get() + 1);
+        activity.requests_begun.set(activity.requests_begun.get() + 1);
         Self(activity)
     }
 }

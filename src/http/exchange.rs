@@ -20,9 +20,6 @@ pub trait Handler: 'static {
 
     /// The reply for a failure of HTTP itself.
     fn error(&self, status: StatusCode, message: String) -> Response;
-
-    /// Hears how many connections are open, whenever that changes.
-    fn note_connections(&self, count: usize);
 }
 
 /// Why a request must not reach the handler.

@@ -22,6 +22,7 @@ const TWO_LENGTHS: Refusal =
 
 impl<H: Handler> Server<H> {
     pub(super) async fn serve_http1(&self, mut wire: Wire, peer: IpAddr, activity: &Rc<Activity>) {
+        activity.protocol.set(Some("HTTP/1.1"));
         let mut mending = Mending::new(self.options.cors.depends_on_origin());
         let outcome = {
             let transport = Transport::new(&mut wire, activity, Some(&mut mending));

@@ -137,6 +137,7 @@ impl<H: Handler, F: Future<Output = ()> + 'static> hyper::rt::Executor<F> for Ex
 
 impl<H: Handler> Server<H> {
     pub(super) async fn serve_http2(self: &Rc<Self>, mut wire: Wire, peer: IpAddr, activity: &Rc<Activity>) {
+        activity.protocol.set(Some("HTTP/2"));
         let connection = Rc::new(Connection {
             server: self.clone(),
             peer,

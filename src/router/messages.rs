@@ -20,7 +20,7 @@ use crate::query::{Condition, Plan, Probe};
 use crate::runtime::Lane;
 use crate::schema::{Epoch, Patch, Schema};
 use crate::search::{Partial, Scoring, Selection, Statistics, Tallies};
-use crate::shard::{Advanced, AlterStep, Outcome, Updated, View, Write};
+use crate::shard::{Advanced, AlterStep, Outcome, Recount, Updated, View, Write};
 use crate::store::CollectionId;
 
 pub(super) enum Request {
@@ -45,7 +45,10 @@ pub(super) enum Request {
     Install(Arc<Catalog>),
     /// From core 0: remove a dropped collection's data.
     Purge(CollectionId),
-    Stats,
+    /// With up to so many connections described.
+    Stats {
+        connections: usize,
+    },
     /// To the core that keeps the bucket: take so many requests from it.
     Spend(Box<Bucket>, u32),
     /// To core 0.
@@ -85,6 +88,7 @@ pub(super) enum ShardRequest {
     Write(Arc<Schema>, Vec<Write>),
     UpdateMatching(Arc<Schema>, Arc<Condition>, Box<Patch>),
     DeleteMatching(Arc<Condition>),
+    Recount,
 }
 
 pub(super) enum Reply {
@@ -117,6 +121,7 @@ pub(super) enum Reply {
     Absent(Vec<String>),
     Written(Vec<Outcome>),
     Updated(Updated),
+    Recounted(Recount),
     Advanced(Box<Advanced>),
     SchemaChanges(Vec<ChangeProgress>),
     Json(Box<serde_json::Value>),
@@ -132,7 +137,7 @@ impl Request {
             // Core 0 sends these while it serves a change to the catalog. On the changes'
             // own lane, those waiting their turn could take all the room.
             Self::Install(_) | Self::Purge(_) | Self::Alter { .. } => Lane::Read,
-            Self::SchemaChanges | Self::Stats | Self::Spend(..) | Self::Seen | Self::ExpireCaches => {
+            Self::SchemaChanges | Self::Stats { .. } | Self::Spend(..) | Self::Seen | Self::ExpireCaches => {
                 Lane::Read
             }
             Self::Change(_) | Self::Ledger(_) => Lane::Write,
@@ -143,7 +148,9 @@ impl Request {
 impl ShardRequest {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Write(..) | Self::UpdateMatching(..) | Self::DeleteMatching(_) => Lane::Write,
+            Self::Write(..) | Self::UpdateMatching(..) | Self::DeleteMatching(_) | Self::Recount => {
+                Lane::Write
+            }
             _ => Lane::Read,
         }
     }

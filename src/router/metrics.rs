@@ -1,95 +1,50 @@
-//! Each core's own counters and latency histograms. They are merged only when someone asks.
+//! Gathers the figures of every core and shard, and runs the chores that an operator can ask for.
 
-use std::cell::{Cell, RefCell};
+use std::sync::Weak;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use hdrhistogram::Histogram;
-
 use super::Router;
+use super::catalog::Collection;
 use super::error::RouterError;
-use super::messages::{Reply, Request, expect_reply};
-use crate::runtime::CoreId;
-use crate::shard::PartStats;
+use super::messages::{Reply, Request, ShardRequest, expect_reply};
+use crate::meters::{self, Reading};
+use crate::runtime::{CoreId, pace};
+use crate::shard::{PartFigures, Recount, ShardError, ShardOptions};
 use crate::simd::SimdLevel;
+use crate::store::{DiskSpace, ShardStore, StorageFigures, StoreError};
 
-const MAX_LATENCY_MICROS: u64 = 3_600_000_000;
-
-/// The kinds of request whose latencies are kept apart.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum Operation {
-    Search,
-    Read,
-    Write,
-    Import,
-    Other,
-}
-
-impl Operation {
-    /// Every name, in the order of the variants.
-    pub const NAMES: [&str; 5] = ["search", "read", "write", "import", "other"];
-}
-
-/// A histogram of microseconds for each [`Operation`].
-type Latencies = [Histogram<u64>; Operation::NAMES.len()];
-
-/// What one core has served since it started.
+/// One part of a collection.
 #[derive(Debug)]
-pub struct Metrics {
-    latencies: RefCell<Latencies>,
-    client_errors: Cell<u64>,
-    server_errors: Cell<u64>,
-    /// The connections that are open now.
-    pub connections: Cell<usize>,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        let histogram = |_| Histogram::new_with_max(MAX_LATENCY_MICROS, 2).expect("the bounds are valid");
-        let latencies = RefCell::new(std::array::from_fn(histogram));
-        Self {
-            latencies,
-            client_errors: Cell::new(0),
-            server_errors: Cell::new(0),
-            connections: Cell::new(0),
-        }
-    }
-}
-
-impl Metrics {
-    /// Notes a finished request.
-    pub fn record(&self, operation: Operation, latency: Duration) {
-        self.latencies.borrow_mut()[operation as usize].saturating_record(latency.as_micros() as u64);
-    }
-
-    /// Notes a request that failed.
-    pub fn record_error(&self, is_clients_fault: bool) {
-        let errors = if is_clients_fault { &self.client_errors } else { &self.server_errors };
-        errors.set(errors.get() + 1);
-    }
+pub struct NamedPart {
+    /// The collection's name.
+    pub collection: String,
+    /// The shard that holds it.
+    pub shard: u16,
+    /// Its state and size.
+    pub figures: PartFigures,
 }
 
 /// A copy of one core's figures.
 #[derive(Debug)]
-#[allow(missing_docs, reason = "the names are those of `/stats`")]
 pub struct CoreStats {
+    /// Which core it is.
     pub core: CoreId,
     /// The CPU that it is pinned to.
     pub cpu: Option<usize>,
+    /// The shards that it owns.
     pub shards: Vec<u16>,
-    pub connections: usize,
-    pub client_errors: u64,
-    pub server_errors: u64,
-    pub latencies: Latencies,
-    /// Each part that it holds, with its collection's name.
-    pub parts: Vec<(String, PartStats)>,
+    /// What it has counted and timed.
+    pub meters: Reading,
+    /// Its requests to any core that await a reply, those for these figures included.
+    pub in_flight: usize,
+    /// Each part that it holds.
+    pub parts: Vec<NamedPart>,
 }
 
 impl Router {
-    /// Every core's figures.
-    pub async fn stats(&self) -> Result<Vec<CoreStats>, RouterError> {
-        let replies = self.broadcast(|| Request::Stats).await?;
+    /// Every core's figures, each with up to `connections` of its connections described.
+    pub async fn stats(&self, connections: usize) -> Result<Vec<CoreStats>, RouterError> {
+        let replies = self.broadcast(|| Request::Stats { connections }).await?;
         replies.into_iter().map(|reply| Ok(expect_reply!(reply, Reply::Stats(stats) => *stats))).collect()
     }
 
@@ -103,24 +58,69 @@ impl Router {
         self.node.shard_options.index.simd
     }
 
-    pub(super) fn own_stats(&self) -> CoreStats {
-        let names: HashMap<_, _> = self
-            .collections()
-            .iter()
-            .map(|collection| (collection.id, collection.schema.name().to_owned()))
-            .collect();
-        let parts = self.shards.iter().flat_map(|(_, shard)| shard.parts());
+    /// Each pool of side threads, and the jobs that wait for it.
+    pub fn side_queues(&self) -> [(&'static str, usize); 4] {
+        let ShardOptions { commit_pool, file_pool, compute_pool, write_pool, .. } = &self.node.shard_options;
+        [("commit", commit_pool), ("file", file_pool), ("compute", compute_pool), ("write", write_pool)]
+            .map(|(name, pool)| (name, pool.queued()))
+    }
+
+    pub(super) async fn own_stats(&self, connections: usize) -> CoreStats {
+        let mut parts = Vec::new();
+        for collection in self.collections() {
+            for (id, shard) in &self.shards {
+                let collection_name = || collection.schema.name().to_owned();
+                let named = |figures| NamedPart { collection: collection_name(), shard: id.0, figures };
+                parts.extend(shard.figures(collection.id).map(named));
+            }
+            pace().await;
+        }
         CoreStats {
             core: self.mesh.core(),
             cpu: self.cpu,
             shards: self.shards.iter().map(|(id, _)| id.0).collect(),
-            connections: self.metrics.connections.get(),
-            client_errors: self.metrics.client_errors.get(),
-            server_errors: self.metrics.server_errors.get(),
-            latencies: self.metrics.latencies.borrow().clone(),
-            parts: parts
-                .filter_map(|part| Some((names.get(&part.collection())?.clone(), part.stats())))
-                .collect(),
+            meters: meters::read(connections),
+            in_flight: self.mesh.in_flight(),
+            parts,
         }
+    }
+
+    /// Runs `job` on a side thread for each shard in turn, so that it never takes many threads.
+    async fn on_stores<T: Send + 'static>(
+        &self,
+        stores: &[Weak<ShardStore>],
+        job: fn(&ShardStore) -> Result<T, StoreError>,
+    ) -> Result<Vec<T>, RouterError> {
+        let stores = stores.to_vec();
+        let run = move |store: &Weak<ShardStore>| Ok(job(&*store.upgrade().ok_or(ShardError::Stopping)?)?);
+        let each = move || stores.iter().map(run).collect::<Result<_, ShardError>>();
+        Ok(self.node.shard_options.file_pool.run(each).await?)
+    }
+
+    /// The storage figures of every shard, in their order.
+    pub async fn storage(&self) -> Result<Vec<StorageFigures>, RouterError> {
+        self.on_stores(&self.node.stores, ShardStore::figures).await
+    }
+
+    /// The room on the data's file system.
+    pub async fn disk_space(&self) -> Result<DiskSpace, RouterError> {
+        self.on_stores(&self.node.stores[..1], ShardStore::disk_space)
+            .await?
+            .pop()
+            .ok_or(RouterError::NoAnswer)
+    }
+
+    /// Compacts every shard's RocksDB, and returns when that is done.
+    pub async fn compact(&self) -> Result<(), RouterError> {
+        let _turn = self.chore_turn.acquire(1).await;
+        self.on_stores(&self.node.stores, ShardStore::compact).await.map(drop)
+    }
+
+    /// Compares a collection's index with its stored documents, and mends the index.
+    pub async fn recount(&self, collection: &Collection) -> Result<Recount, RouterError> {
+        let _turn = self.chore_turn.acquire(1).await;
+        let replies = self.fan_out(collection, |_| ShardRequest::Recount).await?;
+        let add = |sum, reply| Ok(sum + expect_reply!(reply, Reply::Recounted(recount) => recount));
+        replies.into_iter().try_fold(Recount::default(), add)
     }
 }

@@ -36,7 +36,7 @@ pub use catalog::{Collection, CollectionRef};
 pub use clock::{MAX_CORES, unix_seconds, unix_time};
 pub use error::RouterError;
 pub use freshness::Freshness;
-pub use metrics::{CoreStats, Metrics, Operation};
+pub use metrics::{CoreStats, NamedPart};
 pub use node::{CoreSeed, NodeOptions, OpenError, open_node};
 pub use reads::{DocumentWalk, Documents};
 pub use registry::{Alias, Preset, Registry, Shelf, Shelved};
@@ -54,7 +54,8 @@ use crate::runtime::{CoreId, Mesh, Pending, Semaphore};
 use crate::schema::DocumentReader;
 pub use crate::search::{Facet, Highlighter, Marked, Snippet, SnippetOptions, TierInfo};
 use crate::shard::Shard;
-pub use crate::shard::{Outcome, PartStats, ShardError, Updated, WriteError};
+pub use crate::shard::{Outcome, PartFigures, PartState, Recount, ShardError, Updated, WriteError};
+pub use crate::store::{DiskSpace, StorageFigures};
 use crate::text::Tokenizer;
 
 /// One core's way to all of the data.
@@ -76,16 +77,12 @@ pub struct Router {
     buckets: RefCell<Buckets>,
     seen: RefCell<Seen>,
     ledger_turn: Semaphore,
-    metrics: Metrics,
+    /// Held during a compaction or a recount, each of which keeps side threads for long.
+    chore_turn: Semaphore,
     cpu: Option<usize>,
 }
 
 impl Router {
-    /// This core's counters.
-    pub fn metrics(&self) -> &Metrics {
-        &self.metrics
-    }
-
     /// Whether every core has recovered its data. Until then, nothing else may be called.
     pub fn is_ready(&self) -> bool {
         self.node.is_ready()

@@ -12,7 +12,6 @@ use super::analytics::{Keeper, Ledger};
 use super::catalog::{Catalog, CatalogOwner, Collection, LocalCatalog};
 use super::clock::{Clock, TimeBase};
 use super::messages::{Reply, Request};
-use super::metrics::Metrics;
 use super::placement::ShardId;
 use super::registry::Registry;
 use crate::index::IndexOptions;
@@ -59,7 +58,7 @@ pub(super) struct Node {
     pub shard_options: ShardOptions,
     pub time: TimeBase,
     recovering_cores: AtomicUsize,
-    stores: Vec<Weak<ShardStore>>,
+    pub stores: Vec<Weak<ShardStore>>,
 }
 
 impl Node {
@@ -151,7 +150,7 @@ impl CoreSeed {
             buckets: RefCell::default(),
             seen: RefCell::default(),
             ledger_turn: Semaphore::new(1),
-            metrics: Metrics::default(),
+            chore_turn: Semaphore::new(1),
             cpu,
             node,
             mesh,

@@ -10,6 +10,7 @@ use super::Router;
 use super::error::RouterError;
 use super::messages::{Reply, Request, ShardRequest, ViewChoice};
 use super::placement::ShardId;
+use crate::meters::{Timer, note_stage, timed};
 use crate::runtime::{Lane, Responder, spawn_now};
 use crate::schema::Epoch;
 use crate::shard::{Part, Shard, ShardError};
@@ -80,7 +81,7 @@ impl Router {
                 self.catalog.borrow_mut().generation += 1;
                 Reply::Done
             }
-            Request::Stats => Reply::Stats(Box::new(self.own_stats())),
+            Request::Stats { connections } => Reply::Stats(Box::new(self.own_stats(connections).await)),
             Request::Shard { .. } => return Err(RouterError::NoAnswer),
         })
     }
@@ -102,12 +103,10 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
             if with_statistics {
                 statistics = Some(part.statistics(view.clone(), plan.clone()).await);
             }
-            Reply::Searched {
-                partial: part.search(view.clone(), plan, scoring, deadline).await,
-                view,
-                statistics,
-                elapsed: started.elapsed(),
-            }
+            let partial = part.search(view.clone(), plan, scoring, deadline).await;
+            let elapsed = started.elapsed();
+            note_stage("shard", elapsed);
+            Reply::Searched { partial, view, statistics, elapsed }
         }
         ShardRequest::Tally(probe, view) => {
             let view = view.unwrap_or_else(|| part.view());
@@ -117,12 +116,13 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
             Reply::Selected { selection: part.select(condition).await, is_cold: part.view().is_cold }
         }
         ShardRequest::Get(id) => Reply::Document(part.get(id).await),
+        ShardRequest::Recount => Reply::Recounted(Box::pin(part.recount()).await?),
         ShardRequest::Count => Reply::Count(part.view().slice.live_count()),
         ShardRequest::Version => Reply::Count(part.view().version),
         ShardRequest::Absent(ids) => Reply::Absent(part.absent(ids).await),
         ShardRequest::Write(schema, writes) => {
             part.adopt(&schema);
-            Reply::Written(part.write(writes).await?)
+            Reply::Written(timed(Timer::WriteVisible, part.write(writes)).await?)
         }
         ShardRequest::UpdateMatching(schema, condition, patch) => {
             part.adopt(&schema);

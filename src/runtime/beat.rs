@@ -48,10 +48,18 @@ impl Beat {
                 |_| if std::mem::replace(&mut has_waited, true) { Poll::Ready(()) } else { Poll::Pending },
             )
             .await;
-            // Reading the count resets it, and this task is one of those counted.
-            while glommio::executor().executor_stats().tasks_executed() > 2 {
+            let mut interval = IDLE_INTERVAL;
+            while was_busy(std::mem::replace(&mut interval, BUSY_INTERVAL)) {
                 sleep(BUSY_INTERVAL).await;
             }
         }
     }
+}
+
+/// Whether other tasks have run since the last beat. This one was due `interval` after it.
+fn was_busy(interval: Duration) -> bool {
+    // Reading the figures resets them, and this task is one of those counted.
+    let stats = glommio::executor().executor_stats();
+    crate::meters::note_beat(stats.total_runtime(), interval);
+    stats.tasks_executed() > 2
 }

@@ -139,6 +139,11 @@ impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {
         self.peers.len()
     }
 
+    /// The requests that this core has sent, and has not had or used the reply to.
+    pub fn in_flight(&self) -> usize {
+        self.tickets.borrow().len()
+    }
+
     /// Waits for room, then sends a request. Requests that one task sends to one core stay in order.
     pub async fn send(self: &Rc<Self>, to: CoreId, lane: Lane, request: Q) -> Pending<Q, A> {
         let peer = &self.peers[to.0];

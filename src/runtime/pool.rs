@@ -30,6 +30,11 @@ impl SidePool {
         Ok(Self { jobs })
     }
 
+    /// The jobs that wait for a thread.
+    pub fn queued(&self) -> usize {
+        self.jobs.len()
+    }
+
     /// Starts `job` at once. It finishes even if the future is dropped. Its panic is the caller's.
     pub fn run<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
         &self,

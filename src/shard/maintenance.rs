@@ -8,6 +8,7 @@ use super::Shard;
 use super::merge_policy::{Size, choose};
 use super::part::Part;
 use crate::index::LiveSegment;
+use crate::meters::{Timer, timed};
 use crate::runtime::{Priority, pace, release_free_memory, release_thread_memory, sleep, spawn};
 use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, read_in_if_room};
 
@@ -71,14 +72,14 @@ impl Part {
             let ids: Vec<_> = sources.iter().map(|source| source.id).collect();
             self.merging.borrow_mut().extend(&ids);
             self.spawn(Priority::Maintain, async move |part| {
-                let merged = part.merge(sources).await;
+                let merged = timed(Timer::Merge, part.merge(sources)).await;
                 part.merging.borrow_mut().retain(|id| !ids.contains(id));
                 part.back_off_after(merged, "merge");
             });
         }
         if self.checkpoint_is_due(self.is_at_rest()) && !self.is_checkpointing.replace(true) {
             self.spawn(Priority::Maintain, async |part| {
-                let saved = part.checkpoint().await;
+                let saved = timed(Timer::Checkpoint, part.checkpoint()).await;
                 part.is_checkpointing.set(false);
                 part.back_off_after(saved, "checkpoint");
             });

@@ -7,11 +7,13 @@ mod alteration;
 mod backlog;
 mod by_filter;
 mod checkpoint;
+mod figures;
 mod maintenance;
 mod merge_policy;
 mod merging;
 mod part;
 mod reads;
+mod recount;
 mod recovery;
 mod resolve;
 mod writer;
@@ -25,7 +27,9 @@ use futures_util::future::join_all;
 
 pub use alteration::{Advanced, AlterStep, Destination};
 pub use by_filter::Updated;
+pub use figures::{PartFigures, PartState};
 pub use part::{Part, PartStats, View};
+pub use recount::Recount;
 pub use resolve::{Outcome, Write, WriteError};
 
 use crate::index::IndexOptions;

@@ -97,7 +97,7 @@ impl Part {
     }
 
     /// Makes the index hold what storage holds for each document of `backlog`.
-    async fn reindex(self: &Rc<Self>, mut backlog: Backlog) -> Result<(), ShardError> {
+    pub(super) async fn reindex(self: &Rc<Self>, mut backlog: Backlog) -> Result<(), ShardError> {
         loop {
             let (page, schema) = (backlog.page(self).await?, self.view().schema.clone());
             let Some((last, _)) = page.last() else { return Ok(()) };

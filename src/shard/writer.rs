@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::ShardError;
 use super::by_filter::ByFilter;
 use super::part::{Part, View};
+use super::recount::Repair;
 use super::resolve::{Outcome, Resolution, Sources, Write, resolve};
 use crate::index::{LiveSegment, Segment, SegmentBuilder, Slot, concatenate};
 use crate::runtime::{Priority, drive, oneshot, pace};
@@ -28,6 +29,7 @@ const MAX_SEGMENTS: usize = 64;
 pub(super) enum QueuedWrite {
     Batch { writes: Vec<Write>, done: oneshot::Sender<Result<Vec<Outcome>, ShardError>> },
     ByFilter(ByFilter),
+    Repair(Repair),
 }
 
 impl Part {
@@ -64,6 +66,7 @@ impl Part {
             match next {
                 Some(QueuedWrite::Batch { writes, done }) => self.commit_group(writes, done).await,
                 Some(QueuedWrite::ByFilter(write)) => self.commit_by_filter(write).await,
+                Some(QueuedWrite::Repair(repair)) => self.repair(repair).await,
                 None => return self.is_writing.set(false),
             }
         }

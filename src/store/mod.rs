@@ -13,6 +13,7 @@
 mod catalog;
 mod directory;
 mod error;
+mod figures;
 mod named;
 mod records;
 mod residency;
@@ -22,6 +23,7 @@ mod shard_store;
 pub use catalog::{CatalogRecord, StoredCatalog};
 pub use directory::DataDirectory;
 pub use error::StoreError;
+pub use figures::{DiskSpace, FamilyFigures, StorageFigures};
 pub use named::{Drawer, Record};
 pub use records::{Change, Checkpoint, CollectionId, Commit, Progress, SavedSegment, StoredDocument};
 pub use residency::{is_resident, read_in_if_room};

@@ -15,8 +15,9 @@ use super::records::{Checkpoint, CollectionId, Commit, DOCUMENT_KEY_HEAD, Stored
 use super::segment_file::SegmentFolder;
 use crate::index::Slot;
 
-const DOCUMENTS: &str = "documents";
+pub(super) const DOCUMENTS: &str = "documents";
 const CHANGES: &str = "changes";
+pub(super) const FAMILIES: [&str; 3] = ["default", DOCUMENTS, CHANGES];
 const CHECKPOINT_TAG: u8 = b'p';
 
 /// After a crash RocksDB replays its own log, so this also bounds the start.
@@ -30,7 +31,7 @@ const MAX_OPEN_FILES: i32 = 128;
 pub struct ShardStore {
     pub(super) db: DB,
     pub(super) path: PathBuf,
-    segments: PathBuf,
+    pub(super) segments: PathBuf,
     last_write_failed: AtomicBool,
     /// What has been written since a flush was last due.
     logged_bytes: AtomicUsize,
@@ -94,7 +95,7 @@ impl ShardStore {
         Ok(Self { db, path, segments, last_write_failed: false.into(), logged_bytes: 0.into() })
     }
 
-    fn family(&self, name: &str) -> &ColumnFamily {
+    pub(super) fn family(&self, name: &str) -> &ColumnFamily {
         self.db.cf_handle(name).expect("`open` opened every family")
     }
 
@@ -285,7 +286,7 @@ impl ShardStore {
     /// Empties RocksDB's log and write buffers into its files.
     pub fn flush(&self) -> Result<(), StoreError> {
         let flush = |name| self.db.flush_cf(self.family(name)).map_err(|source| self.failed(source));
-        ["default", DOCUMENTS, CHANGES].into_iter().try_for_each(flush)
+        FAMILIES.into_iter().try_for_each(flush)
     }
 
     /// Flushes and stops RocksDB's background work, so that this process can end and the next has

@@ -19,7 +19,8 @@ use super::documents::{action, dirty_values};
 use super::error::ApiError;
 use super::reply;
 use crate::http::{BodyError, RequestBody, Response};
-use crate::router::{Action, BatchOutcome, CollectionRef, Operation, Router};
+use crate::meters::{Operation, note_request};
+use crate::router::{Action, BatchOutcome, CollectionRef, Router};
 use crate::runtime::{Permit, Priority, Semaphore, channel, pace, spawn};
 use crate::schema::{DirtyValues, DocumentError};
 
@@ -39,6 +40,7 @@ struct SentBatch {
 
 struct Import {
     router: Rc<Router>,
+    route: usize,
     collection: CollectionRef,
     action: Action,
     dirty_values: Option<DirtyValues>,
@@ -55,6 +57,7 @@ pub(super) async fn import(call: &Call<'_>, body: RequestBody) -> Result<Respons
     let (return_id, return_doc) = (params.flag("return_id"), params.flag("return_doc"));
     let import = Import {
         router,
+        route: call.route,
         collection,
         action: action(params)?,
         dirty_values: dirty_values(params)?,
@@ -91,7 +94,7 @@ impl Import {
         };
         let (read, ()) = join(self.read(body, sender), report).await;
         self.results.finish(read);
-        self.router.metrics().record(Operation::Import, started.elapsed());
+        note_request(self.route, Operation::Import, started.elapsed());
     }
 
     /// Each piece of the body becomes a batch. The shards join those that queue up into one commit.

@@ -10,6 +10,7 @@ use crate::access::Grant;
 use crate::api::KEY_NAME;
 use crate::api::error::ApiError;
 use crate::api::params::Params;
+use crate::meters::{Cache, note_lookup};
 use crate::recent::Recent;
 use crate::router::{CollectionRef, Freshness, Router, unix_seconds};
 
@@ -57,7 +58,7 @@ impl ReplyCache {
                 && entry.made.elapsed() < ttl
                 && entry.rules_change_at.is_none_or(|second| now < second)
         };
-        if let Some(entry) = self.0.borrow_mut().get(&name).filter(is_fresh) {
+        if let Some(entry) = note_lookup(Cache::Reply, self.0.borrow_mut().get(&name).filter(is_fresh)) {
             return Ok(entry.answer.clone());
         }
         let answer = search.await?;

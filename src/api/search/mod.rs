@@ -24,9 +24,10 @@ use super::call::Call;
 use super::curation::presets::searches_of;
 use super::error::ApiError;
 use super::params::Params;
-use super::reply;
+use super::{reply, slow};
 use crate::access::Grant;
 use crate::http::{RequestBody, Response};
+use crate::meters::Laps;
 use crate::query::Scope;
 use crate::router::{CollectionRef, Router, RouterError, SearchResults, ShardError};
 use crate::schema::Projection;
@@ -106,7 +107,7 @@ pub(super) async fn facet_counts<'a>(
         return Err(ApiError::bad_request("Parameter `facet_by` is required."));
     }
     params.to_mut().put_last([("q", "*")]);
-    let page = find(call.router, call.scope(), &collection, &params, Some(Paging::NO_HITS)).await?;
+    let page = find(call, call.scope(), &collection, &params, Some(Paging::NO_HITS)).await?;
     Ok(reply::ok_raw(call.router.compute(page.is_heavy(), move |_| page.write_counts()).await))
 }
 
@@ -123,9 +124,12 @@ async fn answer(
     params: &Params<'_>,
 ) -> Result<Bytes, ApiError> {
     let search = async || {
-        let page = find(call.router, &grant.scope, collection, params, None).await?;
+        let page = find(call, &grant.scope, collection, params, None).await?;
         let (has_hits, is_cut_off) = (page.has_hits(), page.results.is_cut_off);
-        Ok(Answer { body: page.render(call.router).await.into(), has_hits, is_cut_off })
+        let mut laps = Laps(Instant::now());
+        let body = page.render(call.router).await.into();
+        laps.end("render");
+        Ok(Answer { body, has_hits, is_cut_off })
     };
     let answer = if params.flag("use_cache") {
         Box::pin(call.api.cache.serve(call.router, (grant, collection, params), search())).await?
@@ -138,13 +142,13 @@ async fn answer(
 
 /// Runs a search. With `paging`, all hits up to the end of that page are found, in place of its own.
 async fn find(
-    router: &Router,
+    call: &Call<'_>,
     scope: &Scope,
     collection: &CollectionRef,
     params: &Params<'_>,
     paging: Option<Paging>,
 ) -> Result<Page, ApiError> {
-    let started = Instant::now();
+    let (router, started) = (call.router, Instant::now());
     let filters = params.filters();
     let mut asked = SearchParams::read(params, &filters, scope)?;
     paging.unwrap_or(asked.paging).check_depth(params)?;
@@ -160,6 +164,10 @@ async fn find(
             outcome => break outcome?,
         }
     };
+    let elapsed = started.elapsed();
+    if call.api.log.slow_searches.is_reached_by(elapsed) {
+        slow::log_search(call, collection.schema.name(), params, results.found, elapsed);
+    }
     let page = Page::new(results, asked, projection, joined, router.simd(), started);
     if page.document_bytes > MAX_PAGE_BYTES {
         return Err(ApiError::over_limit(format!(

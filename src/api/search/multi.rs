@@ -212,7 +212,7 @@ async fn unite(
     let (router, started, paging) = (call.router, Instant::now(), Paging::read(common)?);
     let search = async |entry: &Entry<'_>| {
         let collection = entry.collection(router)?;
-        let page = find(router, &entry.grant.scope, &collection, &entry.params, Some(paging)).await?;
+        let page = find(call, &entry.grant.scope, &collection, &entry.params, Some(paging)).await?;
         if paging.offset == 0 && paging.limit > 0 {
             note_search(call, &collection, &entry.params, page.results.found > 0);
         }

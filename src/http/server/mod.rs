@@ -21,6 +21,7 @@ use super::activity::Activity;
 use super::compression::Compressor;
 use super::wire::{Protocol, Wire};
 use super::{Compression, Cors, Handler, Tls, TrustedProxies};
+use crate::meters::{Connections, list_connections_with};
 use crate::runtime::{Listener, Notify, Priority, Socket, pace, sleep, spawn, timeout};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -43,7 +44,8 @@ pub struct Server<H> {
     pub(super) compressor: Compressor,
     tls: Option<Arc<rustls::ServerConfig>>,
     max_connections: usize,
-    connections: RefCell<Slab<Rc<Activity>>>,
+    connections: RefCell<Slab<(IpAddr, Rc<Activity>)>>,
+    accepted: Cell<u64>,
     /// Of all HTTP/2 connections.
     pub(super) streams: RefCell<Slab<Rc<Activity>>>,
     seconds: Rc<Cell<u64>>,
@@ -68,10 +70,15 @@ impl<H: Handler> Server<H> {
             tls: tls.map(Tls::config_for_core),
             max_connections,
             connections: RefCell::default(),
+            accepted: Cell::new(0),
             streams: RefCell::default(),
             seconds: Rc::default(),
             is_stopping: Cell::new(false),
             changed: Notify::default(),
+        });
+        let listed = Rc::downgrade(&server);
+        list_connections_with(move |most| {
+            listed.upgrade().map(|server| server.list(most)).unwrap_or_default()
         });
         let running = server.clone();
         spawn(Priority::Serve, async move {
@@ -86,13 +93,19 @@ impl<H: Handler> Server<H> {
     pub async fn stop(&self, grace: Duration) {
         self.is_stopping.set(true);
         self.changed.notify();
-        self.connections.borrow().iter().for_each(|(_, activity)| activity.wake());
+        self.connections.borrow().iter().for_each(|(_, (_, activity))| activity.wake());
         if timeout(grace, self.changed.until(|| self.connections.borrow().is_empty())).await.is_none() {
             tracing::warn!(
                 connections = self.connections.borrow().len(),
                 "stopping with requests unfinished"
             );
         }
+    }
+
+    fn list(&self, most: usize) -> Connections {
+        let open = self.connections.borrow();
+        let listed = open.iter().take(most).map(|(_, (peer, activity))| activity.describe(*peer)).collect();
+        Connections { open: open.len(), limit: self.max_connections, accepted: self.accepted.get(), listed }
     }
 
     async fn accept(self: &Rc<Self>, listener: &Listener) {
@@ -112,13 +125,12 @@ impl<H: Handler> Server<H> {
 
     fn add_connection(self: &Rc<Self>, socket: Socket, peer: IpAddr) {
         let (server, activity) = (self.clone(), Activity::new(self.seconds.clone()));
-        let key = self.connections.borrow_mut().insert(activity.clone());
-        self.handler.note_connections(self.connections.borrow().len());
+        let key = self.connections.borrow_mut().insert((peer, activity.clone()));
+        self.accepted.set(self.accepted.get() + 1);
         spawn(Priority::Serve, async move {
             // A panic in a streamed reply costs its connection, and nothing more.
             AssertUnwindSafe(server.serve(socket, peer, &activity)).catch_unwind().await.ok();
             server.connections.borrow_mut().remove(key);
-            server.handler.note_connections(server.connections.borrow().len());
             server.changed.notify();
         });
     }
@@ -130,9 +142,10 @@ impl<H: Handler> Server<H> {
             let (connections, streams) = (self.connections.borrow(), self.streams.borrow());
             connections
                 .iter()
-                .chain(&*streams)
-                .filter(|(_, activity)| activity.has_expired())
-                .for_each(|(_, activity)| activity.wake());
+                .map(|(_, (_, activity))| activity)
+                .chain(streams.iter().map(|(_, activity)| activity))
+                .filter(|activity| activity.has_expired())
+                .for_each(|activity| activity.wake());
         }
     }
 

@@ -56,8 +56,6 @@ impl Handler for Puppet {
     fn error(&self, status: StatusCode, message: String) -> Response {
         hyper::Response::builder().status(status).body(ResponseBody::whole(message)).unwrap()
     }
-
-    fn note_connections(&self, _: usize) {}
 }
 
 struct Client(SendRequest<Bytes>);

@@ -20,6 +20,7 @@ pub use self::suggest::Suggestion;
 use super::Router;
 use super::catalog::Collection;
 use super::error::RouterError;
+use crate::meters::Laps;
 use crate::query::{Catalog, Condition, Plan, Search, SearchRequest};
 use crate::schema::Schema;
 use crate::search::SnippetOptions;
@@ -46,7 +47,9 @@ impl Router {
         let started = Instant::now();
         let mut search = Search::new(request, &collection.schema, self, &mut self.tokenizer.borrow_mut())?;
         let (deadline, mut stages) = (started + request.time_limit, Vec::new());
+        let mut laps = Laps(started);
         let mut note = |name, round: Option<&Round>| {
+            laps.end(name);
             if request.explain {
                 stages.push(Stage {
                     name,

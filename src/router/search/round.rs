@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
+use crate::meters::{Cache, note_lookup};
 use crate::query::Plan;
 use crate::router::Router;
 use crate::router::catalog::Collection;
@@ -67,7 +68,9 @@ impl Router {
                 .await?
         } else if let Some(pinned) = Statistics::pinned_by(plan) {
             self.rank(collection, plan, pinned, false, deadline, |_| ViewChoice::Latest).await?
-        } else if let Some(cached) = { self.statistics.borrow().get(collection.id, plan) } {
+        } else if let Some(cached) =
+            { note_lookup(Cache::Statistics, self.statistics.borrow().get(collection.id, plan)) }
+        {
             let version = |at: usize| ViewChoice::Version(cached.versions[at]);
             self.rank(collection, plan, cached.statistics, !cached.is_complete, deadline, version).await?
         } else {
