@@ -223,3 +223,29 @@ fn churn_does_not_pile_up() {
     );
     assert!(stats["index_bytes"].as_u64().unwrap() < 200 * 500, "{stats}");
 }
+
+#[test]
+fn documents_are_unchanged_by_being_packed() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut document = |id: usize| {
+        let (length, noise) = [(9_000, 0), (0, 0), (0, 300), (70_000, 0)][if id % 50 < 4 { id % 50 } else { 0 }];
+        let noise: String = (0..noise).map(|_| rng.char('\u{100}'..'\u{d000}')).collect();
+        json!({"id": id.to_string(), "text": "common", "version": 1, "rest": "plain é ".repeat(length / 9) + &noise})
+    };
+    let mut expected: Vec<_> = (0..6_000).map(&mut document).collect();
+    let mut server = Server::start_with(&["--cores", "1"]);
+    server.create(json!({"name": "c", "fields": fields()}));
+    expected.chunks(1_000).for_each(|chunk| server.import("c", "create", chunk));
+    server.settle();
+    let on_disk: u64 = server.files("segment").iter().map(|file| fs::metadata(file).unwrap().len()).sum();
+    assert!(on_disk < 40 << 20, "{on_disk} bytes hold 60 MB of documents");
+
+    server.patch("/collections/c/documents/4", json!({"version": 2})).json(200);
+    expected[4]["version"] = 2.into();
+    assert_eq!(server.delete("/collections/c/documents/5").json(200), expected.remove(5));
+    server.stop();
+    server.resume(&["--cores", "1"]);
+    assert!(server.export("c") == expected);
+    let found = server.search(&[("q", "common"), ("filter_by", "id:6")]).json(200);
+    assert_eq!(found["hits"][0]["document"], expected[5]);
+}

@@ -61,9 +61,13 @@ fn words_are_joined_split_and_dropped() {
 }
 
 #[test]
-fn the_halves_of_a_split_word_may_be_apart() {
+fn the_halves_of_a_split_word_may_be_apart_if_somewhere_they_are_not() {
     let server = texts(&["rain coat", "coat for light rain", "rain boots", "天下和气"]);
     server.expect_ranked(&[("q=raincoat; num_typos=0", "a b"), ("q=天气; drop_tokens_threshold=0", "")]);
+    for mode in ["fallback", "always"] {
+        let ask = |q| format!("q={q}; num_typos=0; split_join_tokens={mode}");
+        server.expect_ranked(&[(&ask("coatlight"), ""), (&ask("lightrain"), "b")]);
+    }
 }
 
 #[test]

@@ -187,6 +187,16 @@ impl Search {
         }
     }
 
+    /// A word is split only if some document has its halves side by side. These are the tests of that.
+    pub fn split_tests(&self) -> Vec<Condition> {
+        self.widening.iter().zip(&self.text).flat_map(|(widening, text)| widening.split_tests(text)).collect()
+    }
+
+    /// Takes the outcome of each of [`Self::split_tests`]. Returns whether the plan changed.
+    pub fn keep_splits(&mut self, has_passed: &[bool]) -> bool {
+        self.widening.as_mut().is_some_and(|widening| widening.keep_splits(has_passed, Arc::make_mut(&mut self.plan)))
+    }
+
     /// How the plan differs from `q` as it was typed.
     pub fn relaxation(&self) -> Relaxation {
         self.widening.as_ref().map(Widening::relaxation).unwrap_or_default()

@@ -116,7 +116,7 @@ fn compare(
                 break;
             }
             // This also finds what has been deleted since. Mending that changes nothing.
-            let id = String::from_utf8_lossy(live.segment.stored().record(doc).0);
+            let id = String::from_utf8_lossy(live.segment.stored().id(doc));
             if store.document(collection, &id)?.is_none() {
                 ids.push(id.into());
             }

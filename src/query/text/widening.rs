@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::fields::{When, when};
 use super::plain::{Reader, Style};
 use super::{Item, QueryWord, Reading, TextQuery, Variants, bm25};
+use crate::query::condition::Condition;
 use crate::query::error::QueryError;
 use crate::query::plan::Plan;
 use crate::query::request::{MatchMode, Ranking};
@@ -58,6 +59,8 @@ pub(in crate::query) struct Widening {
     infixes: SmallVec<[(When, usize); 2]>,
     /// Readings with words joined or split, until the first step takes them.
     respaced: Vec<Cuts>,
+    /// The halves of each split word that the collection has not yet been asked about.
+    splits: Vec<Range<usize>>,
     /// The readings from this one on get more typos. Earlier ones have all that they will.
     first_open: usize,
     typos: u8,
@@ -89,6 +92,7 @@ impl Widening {
             respacing: when(options.split_join_tokens).unwrap_or(default_respacing),
             infixes: add_infixes(reader),
             respaced: Vec::new(),
+            splits: Vec::new(),
             first_open: 0,
             typos: 0,
             drop_steps: 0,
@@ -105,7 +109,7 @@ impl Widening {
             return Err(QueryError::Parameter { parameter, expected: "off or left out with `ranking=bm25`" });
         }
         if widening.respacing == When::Always {
-            widening.respaced = add_respaced(reader);
+            widening.respaced = add_respaced(reader, &mut widening.splits);
         }
         Ok(widening)
     }
@@ -144,10 +148,11 @@ impl Widening {
         if found == 0 {
             // Readings that found nothing would only cost time.
             tiered.readings.clear();
+            self.splits.clear();
             self.relaxation = Relaxation::default();
             let mut fallbacks = Vec::new();
             if std::mem::replace(&mut self.respacing, When::Off) == When::Fallback {
-                fallbacks = add_respaced(reader);
+                fallbacks = add_respaced(reader, &mut self.splits);
                 self.relaxation.is_respaced = !fallbacks.is_empty();
             }
             if fallbacks.is_empty() {
@@ -172,6 +177,22 @@ impl Widening {
         }
         self.relaxation.dropped.retain(|_| found > 0);
         false
+    }
+
+    /// For each split that is in doubt, the test that a document has its halves side by side.
+    pub fn split_tests(&self, query: &TextQuery) -> Vec<Condition> {
+        self.splits.iter().map(|halves| query.held(halves.clone())).collect()
+    }
+
+    /// Gives up the splits whose test no document passed. Returns whether there were any.
+    pub fn keep_splits(&mut self, has_passed: &[bool], plan: &mut Plan) -> bool {
+        let failed = self.splits.drain(..).zip(has_passed).filter(|(_, has_passed)| !**has_passed);
+        let (failed, Some(tiered)) = (Vec::from_iter(failed.map(|(halves, _)| halves.start)), &mut plan.tiered) else {
+            return false;
+        };
+        let has_failed = |reading: &mut Reading| reading.words.iter().any(|word| failed.contains(word));
+        self.first_open -= tiered.readings.extract_if(.., has_failed).count();
+        !failed.is_empty()
     }
 
     fn add_typos(&mut self, query: &TextQuery, plan: &mut Plan) -> bool {
@@ -288,8 +309,8 @@ fn add_infixes(reader: &mut Reader<'_>) -> SmallVec<[(When, usize); 2]> {
 }
 
 /// Adds the words of the query with all its items joined, with two neighbours joined, or with one
-/// split in two. Returns those readings.
-fn add_respaced(reader: &mut Reader<'_>) -> Vec<Cuts> {
+/// split in two. Returns those readings, and adds the halves to `splits`.
+fn add_respaced(reader: &mut Reader<'_>, splits: &mut Vec<Range<usize>>) -> Vec<Cuts> {
     let items = reader.query.items.clone();
     if items.len() > MAX_RESPACED_ITEMS
         || items.iter().map(|item| item.cuts[0].len()).sum::<usize>() > 2 * MAX_RESPACED_ITEMS
@@ -318,6 +339,7 @@ fn add_respaced(reader: &mut Reader<'_>) -> Vec<Cuts> {
     for (changed, text, style) in changes {
         // A query that is too long for more words has none added.
         for cut in reader.cut(&text, style, 0..reader.fields.len(), None).unwrap_or_default() {
+            splits.extend((changed.len() == 1 && cut.len() > 1).then(|| cut.clone()));
             readings.push(
                 first_cuts(&items[..changed.start])
                     .into_iter()

@@ -13,6 +13,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::try_join_all;
+
 pub use self::curated::CurationRequest;
 pub use self::results::{FoundDocument, Row, SearchResults, Stage};
 use self::round::{MAX_INLINE_MERGE, Round};
@@ -67,6 +69,11 @@ impl Router {
             let mut round = self.round(collection, &search.plan, deadline).await?;
             note("search", Some(&round));
             let found = round.result.rows_found(&search.plan);
+            // Most splits find nothing, so they are questioned only once some have.
+            let tests = if found > 0 { search.split_tests() } else { Vec::new() };
+            if !tests.is_empty() && search.keep_splits(&Box::pin(self.passed(collection, tests, &request.within)).await?) {
+                continue;
+            }
             let is_late = || Instant::now() >= deadline;
             round.result.is_cut_off |= search.may_widen(found) && is_late();
             if round.result.is_cut_off
@@ -103,6 +110,12 @@ impl Router {
         note("merge", None);
         results.stages = stages;
         Ok(results)
+    }
+
+    /// Whether some document `within` passes each of `tests`.
+    async fn passed(&self, collection: &Collection, tests: Vec<Condition>, within: &Condition) -> Result<Vec<bool>, RouterError> {
+        let passes = async |test| Ok(self.count_where(collection, Condition::and([test, within.clone()])).await? > 0);
+        try_join_all(tests.into_iter().map(passes)).await
     }
 
     /// Runs `work` on this core, or if it `is_heavy` on a side thread.

@@ -66,7 +66,7 @@ impl<'a> WordCounter<'a> {
         // Even if nothing matches, or every later probe would be sent aside to make it.
         live.segment.vocabulary(self.level);
         let (matcher, all) = (Matcher::new(live, &self.probe.within, self.level)?, live.segment.doc_count());
-        Some(if matcher.known_count(&probe.within) == Some(all) {
+        Some(if matcher.known_count(&self.probe.within) == Some(all) {
             Stage::Selecting(matcher, None, Within { bits: Vec::new(), count: all as usize })
         } else {
             let within = Within { bits: vec![0; all.div_ceil(64) as usize], count: 0 };
