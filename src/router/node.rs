@@ -102,7 +102,7 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
         max_tail_bytes,
         commit_pool: SidePool::new("commit", Priority::Write, 2 * stores.len() + 2)?,
         file_pool: SidePool::new("file", Priority::Maintain, 2 * stores.len() + 2)?,
-        compute_pool: SidePool::new("compute", Priority::Serve, 4 * cores)?,
+        compute_pool: SidePool::new("compute", Priority::Serve, 8 * cores)?,
         write_pool: SidePool::new("write", Priority::Write, 2 * cores)?,
     };
     let node = Arc::new(Node {

@@ -133,6 +133,7 @@ impl<'a> Collector<'a> {
     /// The hits, best first, with a score if that is a key.
     pub fn into_hits(self) -> Vec<Hit> {
         let mut entries = self.best.into_vec();
+        self.keys.touch_stamps(entries.iter().map(|Reverse(entry)| doc_of(entry)));
         entries.sort_unstable();
         entries.iter().map(|Reverse(entry)| self.keys.hit(entry)).collect()
     }

@@ -31,7 +31,8 @@ pub struct SliceSearch<'a> {
     /// The least that opening a segment or searching a span costs. A heavy plan pauses after each.
     piece_nanos: usize,
     next_segment: usize,
-    current: Option<SegmentSearch<'a>>,
+    /// Boxed, since a search is part of a task, which is copied as it starts.
+    current: Option<Box<SegmentSearch<'a>>>,
     matches: DocSet,
     result: Partial,
 }
@@ -62,7 +63,7 @@ impl<'a> SliceSearch<'a> {
         self.result
     }
 
-    fn begin_segment(&mut self, live: &'a LiveSegment) -> Option<SegmentSearch<'a>> {
+    fn begin_segment(&mut self, live: &'a LiveSegment) -> Option<Box<SegmentSearch<'a>>> {
         let (plan, segment, level) = (self.plan, &*live.segment, self.level);
         let clauses: SmallVec<[_; 4]> =
             plan.clauses.iter().map(|clause| (clause, look_up(segment, &clause.words))).collect();
@@ -99,7 +100,7 @@ impl<'a> SliceSearch<'a> {
             Keys::new(live, &plan.sort, if plan.tiered.is_some() { 1.0 } else { self.scoring.bm25(1) }, level)
         };
         let known_count = matcher.known_count(&plan.text).filter(|_| !text_selects);
-        let mut search = SegmentSearch {
+        let mut search = Box::new(SegmentSearch {
             live,
             matcher,
             text_selects,
@@ -124,7 +125,7 @@ impl<'a> SliceSearch<'a> {
             must_count: plan.count && known_count.is_none(),
             found: known_count.unwrap_or(0).into(),
             next_span: Span::starting_at(0, segment.doc_count()),
-        };
+        });
         if let (Keeper::Hits(collector), true) = (&mut search.keeper, best_score_first) {
             collector.raise_floor(self.result.hits.get(limit - 1).map_or(0, |hit| hit.score));
             if let (Ranking::Bm25(ranker), Order::BestOfClauses, 0, None) =
@@ -137,9 +138,8 @@ impl<'a> SliceSearch<'a> {
     }
 
     fn finish_segment(&mut self) {
-        let Some(SegmentSearch { mut ranking, keeper, tallies, found, .. }) = self.current.take() else {
-            return;
-        };
+        let Some(search) = self.current.take() else { return };
+        let SegmentSearch { mut ranking, keeper, tallies, found, .. } = *search;
         let tallies = tallies
             .into_iter()
             .map(|counter| counter.map_or_else(FacetCounts::default, FacetCounter::finish));

@@ -248,6 +248,11 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// Reads what [`Self::hit`] will. The loads are independent, so their misses overlap.
+    pub fn touch_stamps(&self, docs: impl Iterator<Item = DocOrdinal>) {
+        std::hint::black_box(docs.fold(0, |seen, doc| seen | self.stamp(doc)[0]));
+    }
+
     fn stamp(&self, doc: DocOrdinal) -> [u8; 8] {
         self.live.segment.stored().stamp(doc).0.to_be_bytes()
     }

@@ -89,7 +89,11 @@ impl Hit {
     }
 }
 
-pub(super) fn merge_hits(hits: &mut Vec<Hit>, others: Vec<Hit>, limit: usize) {
+pub(super) fn merge_hits(hits: &mut Vec<Hit>, mut others: Vec<Hit>, limit: usize) {
+    // Among many shards or segments, most have nothing to add.
+    if let Some(last) = hits.last().filter(|_| hits.len() >= limit) {
+        others.truncate(others.partition_point(|other| other.order < last.order));
+    }
     if hits.is_empty() {
         *hits = others;
     } else if !others.is_empty() {

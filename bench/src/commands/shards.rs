@@ -54,8 +54,8 @@ pub struct Shards {
     /// Repeat a class's queries until this much time has passed
     #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = positive_seconds)]
     duration: Duration,
-    /// Keep-alive connections, each with one search at a time
-    #[arg(long, value_name = "N", default_value = "16")]
+    /// Keep-alive connections, each with one search at a time; enough to keep every shard busy
+    #[arg(long, value_name = "N", default_value = "256")]
     connections: NonZeroUsize,
     #[command(flatten)]
     work: Work,

@@ -128,11 +128,15 @@ impl<D: AsRef<[u8]>> Trie for Fst<D> {
 }
 
 impl Table {
-    /// The first ordinal from `start` whose byte after the branch's beginning is above `byte`.
-    fn past(&self, branch: Branch, start: u32, byte: Option<u8>) -> u32 {
-        self.partition_within(start as usize..branch.end as usize, |term| {
-            term.get(branch.place).copied() <= byte
-        }) as u32
+    /// The end of the child that begins at `start`, with `byte`. Most are short, so it gallops.
+    #[inline]
+    fn child_end(&self, branch: Branch, start: u32, byte: u8) -> u32 {
+        let is_within = |term: &[u8]| term[branch.place] == byte;
+        let (mut low, end, mut leap) = (start as usize + 1, branch.end as usize, 1);
+        while low + leap <= end && is_within(self.get(low + leap - 1)) {
+            (low, leap) = (low + leap, leap * 4);
+        }
+        self.partition_within(low..end.min(low + leap - 1), is_within) as u32
     }
 }
 
@@ -152,11 +156,12 @@ impl Trie for Table {
     }
 
     fn child(&self, branch: &Branch, byte: u8) -> Option<Branch> {
-        let start = self.past(*branch, branch.start, byte.checked_sub(1));
+        let is_before = |term: &[u8]| term.get(branch.place) < Some(&byte);
+        let start = self.partition_within(branch.start as usize..branch.end as usize, is_before) as u32;
         (start < branch.end && self.get(start as usize)[branch.place] == byte).then(|| Branch {
             place: branch.place + 1,
             start,
-            end: self.past(*branch, start, Some(byte)),
+            end: self.child_end(*branch, start, byte),
         })
     }
 
@@ -164,7 +169,7 @@ impl Trie for Table {
         let mut start = branch.start + u32::from(self.ends_term(branch));
         while start < branch.end {
             let byte = self.get(start as usize)[branch.place];
-            let end = self.past(*branch, start + 1, Some(byte));
+            let end = self.child_end(*branch, start, byte);
             visit(byte, Branch { place: branch.place + 1, start, end });
             start = end;
         }

@@ -17,6 +17,8 @@ use crate::simd::{SimdLevel, with_simd};
 
 /// Lengths copied between two looks at the budget.
 const LENGTH_PIECE: usize = 4096;
+/// Prefix lists pay in a field this many times smaller than pairs do. Single writes make many smaller still.
+const PAIRED_PER_PREFIXED_WORDS: u64 = 128;
 
 impl SortedList for TermWalk<'_> {
     fn next_entry(&mut self) -> Option<(&[u8], u64)> {
@@ -71,7 +73,7 @@ pub(super) struct TextMerge<'a> {
     blocks: Vec<BlockBuffer>,
     postings: PostingsWriter,
     dictionary: DictionaryWriter,
-    prefixes: PrefixWriter,
+    prefixes: Option<PrefixWriter>,
     /// For each source, the new code of each of its own.
     new_codes: Vec<Vec<u32>>,
     /// Present once every term has been written.
@@ -100,7 +102,8 @@ impl<'a> TextMerge<'a> {
             blocks: vec![[0; _]; if most_terms > 0 { texts.len() } else { 0 }],
             postings: PostingsWriter::new(doc_count, LengthNorm::new(totals)),
             dictionary: DictionaryWriter::new(options.wants_fst(field, most_terms)),
-            prefixes: PrefixWriter::new(options.simd, doc_count),
+            prefixes: (totals.words >= options.min_paired_words / PAIRED_PER_PREFIXED_WORDS)
+                .then(|| PrefixWriter::new(options.simd, doc_count)),
             new_codes: texts
                 .iter()
                 .map(|text| {
@@ -132,7 +135,9 @@ impl<'a> TextMerge<'a> {
                 let has_term = self.terms.advance();
                 let word =
                     if has_term && self.terms.bytes()[0] != Marker::TAG { self.terms.bytes() } else { &[] };
-                budget.charge(self.prefixes.begin_word(output, word, self.dictionary.len()));
+                if let Some(prefixes) = &mut self.prefixes {
+                    budget.charge(prefixes.begin_word(output, word, self.dictionary.len()));
+                }
                 if !has_term {
                     let word_count = self.dictionary.word_count();
                     self.sequences = Some(SequenceWriter::new(output, word_count));
@@ -228,7 +233,7 @@ impl<'a> TextMerge<'a> {
                 let positions = payload.positions(slot);
                 budget.charge(8 + positions.len() as usize * 3);
                 self.postings.push(output, reader.head, payload.length_code(slot), positions.iter());
-                self.prefixes.push(reader.head);
+                self.prefixes.iter_mut().for_each(|prefixes| prefixes.push(reader.head));
                 reader.rank += 1;
                 reader.settle(self.level, new_docs, docs);
             }
@@ -238,7 +243,7 @@ impl<'a> TextMerge<'a> {
     pub fn finish(self, output: &mut Output) -> Option<TextSections> {
         self.sequences.filter(|_| self.dictionary.len() > 0).map(|sequences| TextSections {
             sequences: sequences.finish(output),
-            prefixes: self.prefixes.finish(output),
+            prefixes: self.prefixes.map(|prefixes| prefixes.finish(output)).unwrap_or_default(),
             pairs: self.pairs.map(|pairs| pairs.finish(output)).unwrap_or_default(),
             totals: self.totals,
             dictionary: self.dictionary.finish(output),

@@ -66,7 +66,11 @@ impl<'a> Postings<'a> {
     pub(super) fn open(segment: &'a [u8], header: usize, segment_docs: u32) -> Self {
         let mut rest = &segment[header..];
         let [tagged_count, doc_bytes, payload_bytes] = [(); 3].map(|()| {
-            let (value, length) = usize::decode_var(rest).expect("a checksummed header is whole");
+            // Most terms are rare, so that each number is one byte.
+            let (value, length) = match rest[0] {
+                byte @ ..0x80 => (byte.into(), 1),
+                _ => usize::decode_var(rest).expect("a checksummed header is whole"),
+            };
             rest = &rest[length..];
             value
         });

@@ -150,7 +150,10 @@ impl PostingsWriter {
         for value in
             [self.count as u64 * 2 + u64::from(is_dense), header - docs_start, docs_start - self.start]
         {
-            tail.write_varint(value).expect("a vector takes any write");
+            match value {
+                ..0x80 => tail.push(value as u8),
+                _ => _ = tail.write_varint(value).expect("a vector takes any write"),
+            }
         }
         tail.extend_from_slice(bytemuck::cast_slice(&self.last_docs));
         tail.extend_from_slice(bytemuck::cast_slice(&self.bounds));

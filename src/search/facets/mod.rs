@@ -43,7 +43,10 @@ impl<'a> FacetCounter<'a> {
     pub fn finish(mut self) -> FacetCounts {
         self.few.sort_unstable();
         let few = self.few.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u32));
-        let mut counts = FacetCounts::default();
+        // Growing from nothing would cost more than the counting, in a small segment.
+        let room = (self.few.len() + self.counts.len()).min(256);
+        let mut counts =
+            FacetCounts { values: Vec::with_capacity(room * 12), entries: Vec::with_capacity(room) };
         for (ordinal, count) in
             few.chain((0..).zip(self.counts)).filter(|&(ordinal, count)| ordinal > 0 && count > 0)
         {
