@@ -16,6 +16,7 @@ ROCKSDB := $(ROCKSDB_LIB_DIR)/librocksdb.a
 CLIENTS := tests/clients
 VENV := $(CARGO_TARGET_DIR)/venv
 PYTHON_PACKAGES := $(VENV)/requirements.txt
+NODE_TOOLS := $(CURDIR)/$(CLIENTS)/node_modules/.bin
 NODE_PACKAGES := $(CLIENTS)/node_modules/.package-lock.json
 
 DATA_DIR ?= data
@@ -52,6 +53,7 @@ lint-clients: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
 	"$(VENV)/bin/ruff" format --no-cache --check $(CLIENTS)/python
 	"$(VENV)/bin/ruff" check --no-cache $(CLIENTS)/python
 	cd $(CLIENTS) && node_modules/.bin/biome ci --error-on-warnings
+	cd src/console && $(NODE_TOOLS)/biome ci --error-on-warnings && $(NODE_TOOLS)/tsc
 
 bench: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS)

@@ -12,7 +12,7 @@ fn server() -> Server {
 }
 
 #[test]
-fn only_health_is_open() {
+fn health_is_open_and_data_needs_a_key() {
     let server = server();
     let get = |target: &str, header: &str| {
         Raw::connect(server.address)

@@ -15,7 +15,7 @@ fn every_route_refuses_no_key_a_wrong_key_and_a_key_without_its_action() {
     let server = Server::with_texts(json!({}), &["one"]);
     let actions: Vec<_> = ROUTES.iter().filter_map(|route| route.action).collect();
     let open: Vec<_> = ROUTES.iter().filter(|route| route.action.is_none()).map(|route| route.path).collect();
-    assert_eq!(open, ["/health", "/health", "/ready", "/ready"]);
+    assert_eq!(open, ["/health", "/health", "/ready", "/ready", "/console", "/console/{file}"]);
     let elsewhere = server.using(&server.make_key(&["*"], &["other"]));
     for (route, action) in ROUTES.iter().filter_map(|route| Some((route, route.action?))) {
         let path = path_of(route);

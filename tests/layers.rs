@@ -8,10 +8,11 @@ const ALLOWED: &[(&str, &[&str])] = &[
     (
         "api",
         &[
-            "access", "http", "router", "runtime", "query", "schema", "text", "host", "logging", "meters",
-            "recent", "simd",
+            "console", "access", "http", "router", "runtime", "query", "schema", "text", "host", "logging",
+            "meters", "recent", "simd",
         ],
     ),
+    ("console", &["http"]),
     ("http", &["runtime", "meters"]),
     (
         "router",

@@ -36,6 +36,6 @@ Shrike is running, with a collection of birds. Paste this into another terminal:
   curl -H "X-TYPESENSE-API-KEY: $key" \\
     '$url/collections/birds/documents/search?q=hunts+insects&facet_by=family'
 
-Ctrl-C stops it.
+The console is at $url/console. Ctrl-C stops the server.
 END
 wait "$server"

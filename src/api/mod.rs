@@ -10,6 +10,7 @@ mod error;
 mod export;
 mod import;
 mod keys;
+mod openapi;
 mod params;
 mod reply;
 mod routes;

@@ -9,7 +9,10 @@ use super::call::Call;
 use super::curation::{own, presets, sets, stopwords};
 use super::error::ApiError;
 use super::system::{self, config, exposition, stats, status, storage, typesense};
-use super::{aliases, analytics, collections, documents, export, import, keys, search, stemming, suggest};
+use super::{
+    aliases, analytics, collections, documents, export, import, keys, openapi, search, stemming, suggest,
+};
+use crate::console;
 use crate::http::{Method, RequestBody, Response, StatusCode};
 use crate::meters::Operation;
 use crate::query::{Override, Synonym};
@@ -160,6 +163,10 @@ pub const ROUTES: &[Route] = routes! { call, body;
     POST "/stemming/dictionaries/import" "stemming/dictionaries:create" => stemming::import(call.router, &call.params, body).await,
     GET "/stemming/dictionaries/{id}" "stemming/dictionaries:get" => stemming::get(call.router, call.arguments[0]),
     DELETE "/stemming/dictionaries/{id}" "stemming/dictionaries:delete" => stemming::delete(call.router, call.arguments[0]).await,
+
+    GET "/openapi.json" "openapi.json:list" => Ok(openapi::serve(call.router).await),
+    GET "/console" => system::console(console::PAGE),
+    GET "/console/{file}" => system::console(call.arguments[0]),
 };
 
 /// Splits first and decodes after, so that an id may hold `%2F`. Empty segments do not count.

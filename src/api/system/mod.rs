@@ -31,6 +31,12 @@ pub(super) async fn ready(router: &Router) -> Response {
     health(router.is_ready() && router.takes_writes().await)
 }
 
+/// Open to all, as the console's files hold no data.
+pub(super) fn console(file: &str) -> Result<Response, ApiError> {
+    let missing = || ApiError::new(StatusCode::NOT_FOUND, format!("The console has no file `{file}`."));
+    crate::console::file(file).ok_or_else(missing)
+}
+
 /// Every core's figures, less the collections that the caller's key does not cover.
 async fn visible_stats(call: &Call<'_>, connections: usize) -> Result<Vec<CoreStats>, ApiError> {
     let mut cores = call.router.stats(connections).await?;

@@ -2,22 +2,11 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { delimiter, join } from "node:path";
 import { after, afterEach, before, beforeEach, describe, it } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
-import { chromium } from "playwright-core";
+import { expectTexts, launch, watchedPage } from "../javascript/browser.js";
 import { startServer } from "../javascript/server.js";
-
-const PATIENCE_MS = 15_000;
-
-function findChromium() {
-  const folders = process.env.PATH.split(delimiter);
-  const paths = folders.flatMap((folder) => [join(folder, "chromium"), join(folder, "chromium-browser")]);
-  return process.env.CHROMIUM || paths.find(existsSync) || assert.fail("Install Chromium, or set CHROMIUM.");
-}
 
 async function serveSite(settings) {
   const read = (path) => readFileSync(new URL(path, import.meta.url));
@@ -46,10 +35,7 @@ describe("An InstantSearch page", () => {
   before(async () => {
     server = await startServer();
     site = await serveSite(server.settings);
-    browser = await chromium.launch({
-      executablePath: findChromium(),
-      args: ["--disable-gpu", "--disable-quic"],
-    });
+    browser = await launch();
   });
   after(async () => {
     await browser?.close();
@@ -58,13 +44,7 @@ describe("An InstantSearch page", () => {
   });
 
   beforeEach(async () => {
-    problems = [];
-    page = await browser.newPage();
-    page.on("pageerror", (error) => problems.push(error.message));
-    page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-    page.on("request", (request) => {
-      if (new URL(request.url()).hostname !== "127.0.0.1") problems.push(`It loads ${request.url()}`);
-    });
+    ({ page, problems } = await watchedPage(browser));
     await page.goto(`http://127.0.0.1:${site.address().port}/`);
     await shows("#stats", ["12 found"]);
   });
@@ -73,13 +53,7 @@ describe("An InstantSearch page", () => {
     assert.deepEqual(problems, []);
   });
 
-  /** Waits until the elements that `selector` finds hold these texts. */
-  async function shows(selector, expected) {
-    const deadline = Date.now() + PATIENCE_MS;
-    const texts = () => page.locator(selector).allTextContents();
-    while (!isDeepStrictEqual(await texts(), expected) && Date.now() < deadline) await sleep(20);
-    assert.deepEqual(await texts(), expected);
-  }
+  const shows = (selector, expected) => expectTexts(page, selector, expected);
   const type = (text) => page.locator("#search input").pressSequentially(text);
 
   it("marks a prefix, then forgives a typo", async () => {

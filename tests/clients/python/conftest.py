@@ -1,5 +1,6 @@
 """Starts the server that `SHRIKE` names, and gives the tests the official client."""
 
+import contextlib
 import json
 import os
 import re
@@ -26,8 +27,22 @@ def wait_for_port(server, log):
 
 @pytest.fixture(scope="session")
 def connect(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("shrike")) as connect:
+        yield connect
+
+
+@pytest.fixture
+def own_client(tmp_path):
+    """The client of a server that no other test uses, with the sample collection."""
+    with serving(tmp_path) as connect:
+        client = connect(KEY)
+        add_shop(client)
+        yield client
+
+
+@contextlib.contextmanager
+def serving(folder):
     """Makes a client with the given key. It never retries, since that would hide a failure."""
-    folder = tmp_path_factory.mktemp("shrike")
     log = folder / "log"
     command = [os.environ["SHRIKE"], "serve", "--data-dir", folder / "data", "--api-key", KEY]
     command += ["--listen", "127.0.0.1:0", "--cores", "2", "--spin-us", "0"]
@@ -48,6 +63,10 @@ def client(connect):
 @pytest.fixture(scope="session")
 def shop(client):
     """The sample collection. Tests share it, so none may write to it."""
+    return add_shop(client)
+
+
+def add_shop(client):
     client.collections.create(json.loads((SHOP / "schema.json").read_text()))
     products = [json.loads(line) for line in (SHOP / "products.jsonl").read_text("utf-8").splitlines()]
     assert client.collections["shop"].documents.import_(products) == [{"success": True}] * 12
