@@ -61,9 +61,13 @@ fn words_are_joined_split_and_dropped() {
 }
 
 #[test]
-fn the_halves_of_a_split_word_may_be_apart() {
+fn the_halves_of_a_split_word_may_be_apart_if_somewhere_they_are_not() {
     let server = texts(&["rain coat", "coat for light rain", "rain boots", "天下和气"]);
     server.expect_ranked(&[("q=raincoat; num_typos=0", "a b"), ("q=天气; drop_tokens_threshold=0", "")]);
+    for mode in ["fallback", "always"] {
+        let ask = |q| format!("q={q}; num_typos=0; split_join_tokens={mode}");
+        server.expect_ranked(&[(&ask("coatlight"), ""), (&ask("lightrain"), "b")]);
+    }
 }
 
 #[test]
@@ -157,6 +161,27 @@ fn a_typo_or_completion_costs_in_fields_that_lack_its_word() {
         ("q=tall grey ladd; query_by=t,u", "a b"),
         ("q=tall grey laddre; query_by=t,u; prefix=false", "a b"),
     ]);
+}
+
+#[test]
+fn a_mistyped_word_is_completed_only_past_what_its_typos_explain() {
+    texts(&["secret", "secrets", "secretary"]).expect_ranked(&[("q=sercet", "b a c"), ("q=secre", "c b a")]);
+}
+
+#[test]
+fn a_field_of_just_two_of_the_words_is_exact_and_of_one_is_not() {
+    two_fields(&[("oak desk", "small"), ("old oak desk", "small")])
+        .expect_ranked(&[("q=small oak desk; query_by=t,u", "a b")]);
+    two_fields(&[("desk", "too small"), ("old desk", "too small")])
+        .expect_ranked(&[("q=small desk; query_by=t,u", "b a")]);
+}
+
+#[test]
+fn a_dropped_word_counts_where_a_hit_has_it_as_typed() {
+    let server = texts(&["a lamp, green", "green lamps", "green sofa"]);
+    server.expect_ranked(&[("q=green velvet lamp", "a c b")]);
+    let matched = &server.answer("q=green velvet lamp")["hits"][0]["text_match_info"];
+    assert_eq!((&matched["tokens_matched"], &matched["num_tokens_dropped"]), (&json!(2), &json!(1)));
 }
 
 #[test]
