@@ -5,6 +5,7 @@
 pub mod cli;
 
 pub mod api;
+pub mod client;
 
 pub mod http;
 pub mod router;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// Each part of `src/`, and the others that it may name.
 const ALLOWED: &[(&str, &[&str])] = &[
-    ("cli", &["api", "access", "http", "router", "runtime", "store", "host", "logging", "simd"]),
+    ("cli", &["api", "client", "access", "http", "router", "runtime", "store", "host", "logging", "simd"]),
     (
         "api",
         &[
@@ -12,6 +12,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
             "recent", "simd",
         ],
     ),
+    ("client", &["http"]),
     ("http", &["runtime", "meters"]),
     (
         "router",
@@ -42,7 +43,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("simd_json::", &["schema"]),
     ("std::fs", &["store", "cli", "host", "logging"]),
     (".await", &["cli", "api", "http", "router", "shard", "runtime", "meters"]),
-    ("Mutex<", &[]),
+    ("Mutex<", &["cli", "client"]),
     ("RwLock<", &[]),
 ];
 

@@ -1,16 +1,29 @@
-//! The `shrike` command.
+//! The `shrike` command. All but `serve` are clients of the HTTP API.
 
+mod admin;
 mod certificates;
 mod config;
+mod connection;
+mod export;
+mod failure;
+mod format;
+mod import;
+mod load;
+mod migrate;
+mod output;
+mod search;
 mod serve;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::failure::{EXIT_CODES, Failure};
 
 /// A thread-per-core search server that speaks Typesense's API.
 #[derive(Parser)]
-#[command(name = "shrike", version)]
+#[command(name = "shrike", version, after_help = EXIT_CODES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -22,12 +35,57 @@ enum Command {
     ///
     /// A flag overrides its environment variable, which overrides the configuration file.
     Serve(config::ServeSettings),
+    /// Add the documents of files to a collection, making it if it is new.
+    Import(import::Import),
+    /// Search a collection.
+    Search(search::Search),
+    /// Write a collection's documents to a file.
+    Export(export::Export),
+    /// Copy a running Typesense's collections, documents, synonyms, curations and aliases.
+    Migrate(migrate::Migrate),
+    /// Look after a server: collections, aliases, keys, status, storage and load.
+    Admin(admin::Admin),
+    /// Print the script with which a shell completes these commands.
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command in this process's arguments.
 pub fn run() -> ExitCode {
-    let Command::Serve(settings) = Arguments::parse().command;
-    let Err(error) = serve::serve(settings);
-    eprintln!("shrike: {error}");
-    ExitCode::FAILURE
+    let outcome = match Arguments::parse().command {
+        Command::Serve(settings) => {
+            let Err(error) = serve::serve(settings);
+            eprintln!("shrike: {error}");
+            return ExitCode::FAILURE;
+        }
+        Command::Import(import) => import.run(),
+        Command::Search(search) => search.run(),
+        Command::Export(export) => export.run(),
+        Command::Migrate(migrate) => migrate.run(),
+        Command::Admin(admin) => admin.run(),
+        Command::Completions { shell } => print_completions(shell),
+    };
+    match outcome {
+        Err(failure) if !failure.is_closed_pipe() => {
+            output::note(format_args!("shrike: {failure}"));
+            failure.exit_code().into()
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    // The generator panics if it cannot write, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "shrike", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_arguments_clash() {
+        Arguments::command().debug_assert();
+    }
 }
