@@ -150,13 +150,12 @@ impl Index {
         }
 
         let hits = |result: &Partial| -> Vec<(Value, u64)> {
-            let json =
-                |hit: &Hit| self.slice.segments()[hit.segment as usize].segment.stored().record(hit.doc).1;
+            let json = |hit: &Hit| self.slice.segments()[hit.segment as usize].segment.stored().json(hit.doc);
             result
                 .hits
                 .iter()
                 .skip(query.offset)
-                .map(|hit| (serde_json::from_slice(json(hit)).unwrap(), hit.score))
+                .map(|hit| (serde_json::from_slice(&json(hit)).unwrap(), hit.score))
                 .collect()
         };
         if result.found > 0 {
