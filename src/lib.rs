@@ -5,6 +5,8 @@
 pub mod cli;
 
 pub mod api;
+pub mod client;
+pub mod console;
 
 pub mod http;
 pub mod router;
