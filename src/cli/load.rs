@@ -143,6 +143,8 @@ impl Load {
                 tally.has_conflicts |= refused.refusal.status == 409;
                 tally.refuse(refused.tag, refused.document, refused.refusal.message);
             }
+            // A stream may be ended by Ctrl-C. An error here comes again at the end.
+            tally.saved.iter_mut().flatten().for_each(|(_, file)| _ = file.flush());
         });
         Self { producer, tally, started: Instant::now() }
     }

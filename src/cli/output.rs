@@ -9,7 +9,7 @@ use serde_json::Value;
 
 const GAP: &str = "  ";
 /// To fit a terminal, columns narrow down to this, and then the last ones are left out.
-const MIN_COLUMN_WIDTH: usize = 14;
+const MIN_COLUMN_WIDTH: usize = 32;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(super) struct Output {
@@ -169,8 +169,7 @@ mod tests {
         let table = Table::new(["id", "a", "b"], [["1", &*long, &*longer].map(Cell::from)]);
         assert_eq!(table.widths(usize::MAX), [2, 20, 60]);
         assert_eq!(table.widths(60), [2, 20, 34]);
-        assert_eq!(table.widths(36), [2, 15, 15]);
-        assert_eq!(table.widths(24), [2, 20]);
+        assert_eq!(table.widths(57), [2, 20]);
         assert_eq!(table.widths(1), [1]);
     }
 }

@@ -88,7 +88,10 @@ fn describe(reply: &Value, fields: Option<&str>) -> String {
     let present = IndexSet::<_>::from_iter(members("document"));
     let first: Vec<_> = match fields {
         Some(fields) => fields.split(',').map(str::trim).collect(),
-        None => ["id"].into_iter().chain(members("highlight")).collect(),
+        None => {
+            let best = hits.iter().filter_map(|hit| hit["highlights"][0]["field"].as_str());
+            ["id"].into_iter().chain(best).chain(members("highlight")).collect()
+        }
     };
     let first = first.into_iter().filter(|name| present.contains(name));
     let columns = IndexSet::<_>::from_iter(first.chain(present.iter().copied()));

@@ -10,11 +10,16 @@ use super::{Shell, run};
 use crate::support::{Server, command};
 
 fn birds() -> Shell {
-    let fields = json!([{"name": "name", "type": "string"}, {"name": "family", "type": "string", "facet": true}, {"name": "grams", "type": "int32"}]);
+    let fields = json!([
+        {"name": "name", "type": "string"},
+        {"name": "family", "type": "string", "facet": true},
+        {"name": "grams", "type": "int32"},
+    ]);
+    let hostile = "=1+1 \u{1b}[2J\u{9b}\u{202e}wren\nline";
     let documents = [
         json!({"id": "a", "grams": 60, "name": "Great grey shrike", "family": "Laniidae"}),
         json!({"id": "b", "grams": 30, "name": "Red-backed shrike", "family": "Laniidae"}),
-        json!({"id": "c", "grams": -1, "name": "=1+1 \u{1b}[2J\u{9b}\u{202e}wren\nline", "family": "Other", "tags": ["x", "y"]}),
+        json!({"id": "c", "grams": -1, "name": hostile, "family": "Other", "tags": ["x", "y"]}),
     ];
     Shell::of(Server::holding(fields, &documents))
 }
@@ -201,7 +206,8 @@ fn status_storage_and_top_show_the_servers_figures() {
 fn bash_completes_commands_and_flags() {
     let shell = Shell::new();
     shell.write("script", shell.run("completions bash").text());
-    let ask = "source script; COMP_WORDS=(shrike import --dry); COMP_CWORD=2; _shrike shrike --dry import; echo $COMPREPLY";
+    let ask = "source ./script; COMP_WORDS=(shrike import --dry); COMP_CWORD=2
+        _shrike shrike --dry import; echo $COMPREPLY";
     assert_eq!(
         run(std::process::Command::new("bash").current_dir(&shell.folder).args(["-c", ask]), b"").text(),
         "--dry-run\n"

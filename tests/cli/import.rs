@@ -82,6 +82,13 @@ fn values_past_the_sample_are_neither_cut_nor_coerced() {
 }
 
 #[test]
+fn a_piped_array_may_be_longer_than_the_sample() {
+    let (shell, document) = (Shell::new(), json!({"filler": "x".repeat(1 << 20)}).to_string());
+    let report = shell.pipe(format!("[\n{}\n]", [&*document; 6].join(",")), "import - -c c --json").json();
+    assert_eq!([&report["imported"], &report["created"]["fields"][0]["name"]], [&json!(6), &json!("filler")]);
+}
+
+#[test]
 fn bad_rows_are_named_by_line_and_saved_for_another_try() {
     let shell = Shell::new();
     shell.server.create(json!({"name": "c", "fields": [{"name": "n", "type": "int32"}]}));

@@ -11,7 +11,8 @@ b,Lamp,10115,19.99,,2023-11-02,false
 
 fn clean() -> Value {
     json!([
-        {"id": "a", "name": "Café table", "zip": "00701", "price": 1234.5, "count": 1200, "added": "2024-03-15", "in_stock": true},
+        {"id": "a", "name": "Café table", "zip": "00701", "price": 1234.5, "count": 1200,
+         "added": "2024-03-15", "in_stock": true},
         {"id": "b", "name": "Lamp", "zip": "10115", "price": 19.99, "added": "2023-11-02", "in_stock": false},
     ])
 }
@@ -76,6 +77,7 @@ fn a_value_in_doubt_stays_as_written_until_an_option_settles_it() {
         ("id;v\na;1.234", "--decimal", json!("1.234"), "--decimal comma", json!(1234)),
         ("id,v\na,\"1,5\"", "--decimal", json!("1,5"), "--decimal comma", json!(1.5)),
         ("id,v\na,5\nb,6\nc,5 kg", "`5 kg` on line 4", json!("5"), "--field v:string", json!("5")),
+        ("id,v\na,45366", "spreadsheet", json!(45366), "--field v:string", json!("45366")),
         ("id,v\na,x|y", "", json!("x|y"), "--field v:string[]", json!(["x", "y"])),
         ("id,v\na,\"48.8, 2.3\"", "", json!("48.8, 2.3"), "--field v:geopoint", json!([48.8, 2.3])),
         ("id,v\na,1970-01-02 00:01", "", json!("1970-01-02 00:01"), "--field v:int64", json!(86460)),

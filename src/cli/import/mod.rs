@@ -25,6 +25,8 @@ use super::load::{Load, Rejects, progress_bar};
 use super::output::{note, printable};
 use crate::client::{Action, Client, Producer, WriteOptions};
 
+const FORMAT_HEAD_BYTES: usize = 64 << 10;
+
 #[derive(clap::Args)]
 pub(super) struct Import {
     /// JSON Lines, a JSON array, CSV or TSV, gzipped or not; a folder of such files; or - for standard input
@@ -100,7 +102,11 @@ fn find_format(source: &mut Source) -> Result<Option<Format>, Failure> {
         head.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii_end)
     }
     let is_document = |line: &[u8]| line.starts_with(b"{") && line.ends_with(b"}");
-    let (head, _) = source.head(|head| head.ends_with(b"\n") && lines(head).any(is_document))?;
+    let is_enough = |head: &[u8]| {
+        let whole_lines = &head[..memchr::memrchr(b'\n', head).unwrap_or(0)];
+        whole_lines.len() >= FORMAT_HEAD_BYTES || lines(whole_lines).any(is_document)
+    };
+    let (head, _) = source.head(is_enough)?;
     let (head, named) = (head.trim_ascii_start(), Format::of_name(&source.path));
     if head.iter().take(2).any(|&byte| byte == 0) {
         return Err(source
@@ -108,15 +114,12 @@ fn find_format(source: &mut Source) -> Result<Option<Format>, Failure> {
     }
     let is_array =
         head.strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'{' | b']', ..]));
-    let first_is_whole = || {
-        lines(head)
-            .next()
-            .is_some_and(|line| !is_document(line) || memchr::memmem::find(line, b"}{").is_none())
-    };
+    let first_line = lines(head).next().unwrap_or_default();
+    let is_by_lines = first_line != b"{" && memchr::memmem::find(first_line, b"}{").is_none();
     Ok(Some(match (head.first(), named) {
         (None, _) => return Ok(None),
         _ if is_array => Format::Json,
-        (Some(b'{'), _) if lines(head).any(is_document) && first_is_whole() => Format::Jsonl,
+        (Some(b'{'), _) if is_by_lines && lines(head).any(is_document) => Format::Jsonl,
         (Some(b'{'), _) => Format::Json,
         (_, Some(named)) => named,
         (Some(b'<'), _) => return Err(source.failure("it is XML or HTML; write it as JSON or CSV")),

@@ -168,7 +168,9 @@ impl Source {
         let head = opened.peek(|head| head.len() >= SAMPLE_BYTES || is_enough(head));
         let (mut head, is_whole) =
             (head.map_err(|error| self.failure(error))?.to_vec(), opened.rest.is_none());
-        if let Some(end) = memchr::memrchr2(b'\n', b'\r', &head).filter(|_| !is_whole) {
+        // A very long line, such as a whole array, is worth more cut short than left out.
+        let is_cut = |end: &usize| !is_whole && head.len() - end < SAMPLE_BYTES / 2;
+        if let Some(end) = memchr::memrchr2(b'\n', b'\r', &head).filter(is_cut) {
             head.truncate(end + 1);
         }
         self.stream = self.bytes.is_none().then_some(opened);

@@ -127,11 +127,12 @@ fn written_row(cells: &[impl AsRef<[u8]>], separator: u8) -> Vec<u8> {
     writer.into_inner().unwrap_or_default()
 }
 
-/// A name for each column that is one line, and no other's.
+/// A name for each column that is one line, and no other's. It has no comma, which parts names in a search.
 fn distinct_names<'n>(written: impl Iterator<Item = &'n String>) -> Vec<String> {
     let mut names = indexmap::IndexSet::<String>::new();
     for (written, place) in written.zip(1..) {
-        let words = written.split(|between: char| between.is_whitespace() || between.is_control());
+        let words =
+            written.split(|between: char| between.is_whitespace() || between.is_control() || between == ',');
         let mut name = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
         if name.is_empty() {
             name = format!("column_{place}");

@@ -6,6 +6,8 @@ use crate::cli::import::guess::Spread;
 
 /// The ways to read a number. The last takes only what the others agree on.
 const MARKS: [Option<Decimal>; 3] = [Some(Decimal::Point), Some(Decimal::Comma), None];
+/// What a spreadsheet saves for a date of 2009 to 2036, if the cell has lost its format.
+const DAY_NUMBERS: std::ops::Range<i64> = 40_000..50_000;
 const MAX_QUOTED_CHARS: usize = 40;
 
 /// How a column's values fare as numbers, with one decimal mark.
@@ -24,6 +26,7 @@ pub(super) struct ColumnSurvey {
     numbers: [Numbers; 3],
     with_units: usize,
     padded: usize,
+    day_numbers: usize,
     truths: usize,
     lists: usize,
     has_comma: bool,
@@ -59,6 +62,7 @@ impl ColumnSurvey {
             numbers,
             with_units: 0,
             padded: 0,
+            day_numbers: 0,
             truths: 0,
             lists: 0,
             has_comma: false,
@@ -85,6 +89,7 @@ impl ColumnSurvey {
         }
         self.with_units += usize::from(cells::has_unit(text));
         self.padded += usize::from(cells::is_padded(text));
+        self.day_numbers += usize::from(text.parse().is_ok_and(|number| DAY_NUMBERS.contains(&number)));
         self.truths += usize::from(cells::truth(text).is_some());
         self.lists += usize::from(text.starts_with('[') && serde_json::from_str::<Vec<String>>(text).is_ok());
         self.has_comma |= text.contains(',');
@@ -125,6 +130,13 @@ impl ColumnSurvey {
             .map(|(first, count)| format!("has no value in {count} of its cells, as with {first}"));
         let (kind, remark) = match self.date_formats.as_slice() {
             _ if count == 0 => ("string", None),
+            _ if self.day_numbers == count => {
+                let fix = "if they are dates, format them so and save the file again";
+                (
+                    "int64",
+                    Some(format!("has only numbers such as {first}, as a spreadsheet counts days; {fix}")),
+                )
+            }
             _ if numbers.count == count => (if numbers.has_fraction { "float" } else { "int64" }, missing),
             _ if self.truths == count => ("bool", missing),
             _ if self.lists == count => ("string[]", missing),
