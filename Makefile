@@ -23,13 +23,16 @@ DATA_DIR ?= data
 LISTEN ?= 127.0.0.1:8108
 BENCH_FLAGS ?=
 
-.PHONY: run build test test-clients lint lint-clients bench build-tools client-tools
+.PHONY: run build package rocksdb test test-clients lint lint-clients bench build-tools client-tools
 
 run: build
 	@docs/demo/run.sh "$(PROGRAMS)/shrike" "$(DATA_DIR)" "$(LISTEN)"
 
 build: $(ROCKSDB) build-tools
 	cargo build $(CARGO_FLAGS) --bin shrike
+
+package: build
+	@tuning/package.sh "$(PROGRAMS)/shrike" "$(CARGO_TARGET_DIR)/packages"
 
 test: $(ROCKSDB) build-tools
 	@.ci/promtool "$(TOOLS)"
@@ -47,7 +50,7 @@ lint: $(ROCKSDB) build-tools lint-clients
 	@.ci/install shellcheck
 	cargo fmt --all --check
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
-	shellcheck .ci/* docs/demo/*.sh bench/*.sh tuning/*.sh
+	shellcheck .ci/* docs/demo/*.sh bench/*.sh tuning/*.sh tuning/shrike-pin-irqs tuning/debian/*
 
 lint-clients: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
 	"$(VENV)/bin/ruff" format --no-cache --check $(CLIENTS)/python
@@ -60,6 +63,8 @@ bench: $(ROCKSDB) build-tools
 	bench/fetch-peers.sh "$(CARGO_TARGET_DIR)/bench/peers"
 	"$(PROGRAMS)/shrike-bench" run --shrike "$(PROGRAMS)/shrike" --work-dir "$(CARGO_TARGET_DIR)/bench" \
 		--peers "$(CARGO_TARGET_DIR)/bench/peers" $(BENCH_FLAGS)
+
+rocksdb: $(ROCKSDB)
 
 build-tools:
 	@.ci/install cargo g++ libclang curl

@@ -228,7 +228,8 @@ fn churn_does_not_pile_up() {
 fn documents_are_unchanged_by_being_packed() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut document = |id: usize| {
-        let (length, noise) = [(9_000, 0), (0, 0), (0, 300), (70_000, 0)][if id % 50 < 4 { id % 50 } else { 0 }];
+        let (length, noise) =
+            [(9_000, 0), (0, 0), (0, 300), (70_000, 0)][if id % 50 < 4 { id % 50 } else { 0 }];
         let noise: String = (0..noise).map(|_| rng.char('\u{100}'..'\u{d000}')).collect();
         json!({"id": id.to_string(), "text": "common", "version": 1, "rest": "plain é ".repeat(length / 9) + &noise})
     };

@@ -16,6 +16,7 @@ mod exact_index;
 mod exact_server;
 mod facets;
 mod filters;
+mod hardware;
 mod highlights;
 mod http;
 mod http2;

@@ -53,6 +53,13 @@ fn forbidden_io_uring_is_named_with_its_cure() {
     // SAFETY: the hook only makes system calls.
     unsafe { command.pre_exec(forbid_io_uring) };
     assert_fails(&mut command, &["io_uring is not available", "seccomp"]);
+
+    let mut doctor = Command::new(env!("CARGO_BIN_EXE_shrike"));
+    // SAFETY: as above.
+    let output = unsafe { doctor.env_clear().arg("doctor").pre_exec(forbid_io_uring) }.output().unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.code() == Some(1) && report.contains("fail  io_uring"), "{report}");
+    assert!(report.contains("cure: allow it with `sysctl kernel.io_uring_disabled=0`"), "{report}");
 }
 
 #[test]
@@ -82,6 +89,7 @@ fn bad_settings_are_named() {
     assert_fails(&mut command(), &["--data-dir"]);
     assert_fails(&mut serving(folder.path(), "8108"), &["--listen", "`8108`"]);
     assert_fails(&mut with(["--cores", "0"]), &["--cores"]);
+    assert_fails(&mut with(["--cpus", "0,1023"]), &["--cpus", "names 1023", "online"]);
     assert_fails(&mut with(["--simd", "mmx"]), &["mmx", "scalar"]);
     assert_fails(&mut with(["--api-key", ""]), &["API key"]);
     assert_fails(&mut with(["--trusted-proxies", "10.0.0.1, proxy"]), &["--trusted-proxies", "`proxy`"]);

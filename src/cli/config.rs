@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::certificates::CertificateFiles;
+use crate::host::{Cpus, Kernel, Layout, NoSuchCpus, Topology, Wishes};
 use crate::http::{BadOrigin, BadProxy, Compression, Cors, ServerOptions, TrustedProxies};
 use crate::logging::{Destination, Format, Level, LogOptions};
 use crate::router::{MAX_CORES, NodeOptions};
@@ -56,9 +57,19 @@ pub(super) struct ServeSettings {
     /// The addresses or CIDR ranges of proxies whose X-Forwarded-For is believed [default: none]
     #[arg(long, env = "SHRIKE_TRUSTED_PROXIES", value_name = "LIST", value_delimiter = ',')]
     trusted_proxies: Option<Vec<String>>,
-    /// The number of cores [default: the allowed CPUs, within the cgroup's quota]
+    /// The number of cores [default: one for each of --cpus, or for each allowed CPU within the cgroup's quota]
     #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
     cores: Option<usize>,
+    /// The CPUs to pin cores to, as in `2-15,18-31` [default: the allowed ones, less those for housekeeping]
+    #[arg(long, env = "SHRIKE_CPUS", value_name = "LIST")]
+    cpus: Option<Cpus>,
+    /// The CPUs for side threads and RocksDB [default: the allowed ones, less any --cpus]
+    #[arg(long, env = "SHRIKE_HOUSEKEEPING_CPUS", value_name = "LIST")]
+    housekeeping_cpus: Option<Cpus>,
+    /// Back the heap with transparent huge pages, which takes more memory [default: false]
+    #[arg(long, env = "SHRIKE_HUGE_PAGES", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    huge_pages: Option<bool>,
     /// How much is logged. POST /config changes it while the server runs [default: info]
     #[arg(long, env = "SHRIKE_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<Level>,
@@ -105,6 +116,8 @@ pub(super) enum ConfigError {
     #[error("--cores must be from 1 to {MAX_CORES}")]
     Cores,
     #[error(transparent)]
+    Cpus(#[from] NoSuchCpus),
+    #[error(transparent)]
     Simd(#[from] crate::simd::UnsupportedLevel),
     #[error(transparent)]
     Proxy(#[from] BadProxy),
@@ -121,9 +134,19 @@ pub(super) struct Config {
     pub listen: SocketAddr,
     pub log: LogOptions,
     pub spin: Duration,
+    pub hardware: Hardware,
     pub certificate: Option<CertificateFiles>,
     pub http: ServerOptions,
     pub node: NodeOptions,
+}
+
+/// The machine, and how the server is to use it.
+pub(super) struct Hardware {
+    pub topology: Topology,
+    pub layout: Layout,
+    /// Whether there are more cores than CPUs to run them.
+    pub is_oversubscribed: bool,
+    pub huge_pages: bool,
 }
 
 /// A list's entries, less the space around its commas.
@@ -146,8 +169,44 @@ impl ServeSettings {
         })
     }
 
+    fn file(&self) -> Result<Self, ConfigError> {
+        Ok(self.config.as_deref().map(Self::from_file).transpose()?.unwrap_or_default())
+    }
+
+    fn hardware(&self, file: &Self) -> Result<Hardware, ConfigError> {
+        let (cores, cpus) = (self.cores.or(file.cores), self.cpus.clone().or(file.cpus.clone()));
+        if cores.is_some_and(|cores| !(1..=MAX_CORES).contains(&cores)) {
+            return Err(ConfigError::Cores);
+        }
+        // CPUs that are named may be outside the mask, so they are all taken to be usable.
+        let usable = cpus.as_ref().map_or_else(default_core_count, |cpus| cpus.len());
+        let housekeeping = self.housekeeping_cpus.clone().or(file.housekeeping_cpus.clone());
+        let wishes =
+            Wishes { allowed: Cpus::allowed(), cpus, housekeeping, cores, most_cores: usable.min(MAX_CORES) };
+        let topology = Topology::read(&Kernel::running(), &wishes.allowed);
+        let layout = topology.lay_out(wishes)?;
+        Ok(Hardware {
+            is_oversubscribed: layout.core_cpus.len() > usable.min(layout.pinned().len()),
+            huge_pages: self.huge_pages.or(file.huge_pages).unwrap_or(false),
+            topology,
+            layout,
+        })
+    }
+
+    /// How a server with just these flags would use the machine.
+    pub fn hardware_only(
+        config: Option<PathBuf>,
+        cores: Option<usize>,
+        cpus: Option<Cpus>,
+        housekeeping_cpus: Option<Cpus>,
+    ) -> Result<Hardware, ConfigError> {
+        let settings = Self { config, cores, cpus, housekeeping_cpus, ..Self::default() };
+        settings.hardware(&settings.file()?)
+    }
+
     pub fn resolve(self) -> Result<Config, ConfigError> {
-        let file = self.config.as_deref().map(Self::from_file).transpose()?.unwrap_or_default();
+        let file = self.file()?;
+        let hardware = self.hardware(&file)?;
         let listen = self.listen.or(file.listen).unwrap_or_else(|| DEFAULT_LISTEN.to_owned());
         let destination = match (self.log_dir.or(file.log_dir), self.log_syslog.or(file.log_syslog)) {
             (None, None) => Destination::Console,
@@ -155,10 +214,6 @@ impl ServeSettings {
             (None, Some(socket)) => Destination::Syslog(socket),
             (Some(_), Some(_)) => return Err(ConfigError::TwoLogs),
         };
-        let cores = self.cores.or(file.cores).unwrap_or_else(|| default_core_count().min(MAX_CORES));
-        if !(1..=MAX_CORES).contains(&cores) {
-            return Err(ConfigError::Cores);
-        }
         let certificate = match (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key)) {
             (Some(chain), Some(key)) => Some(CertificateFiles { chain, key }),
             (None, None) => None,
@@ -191,6 +246,7 @@ impl ServeSettings {
                     .unwrap_or(DEFAULT_SLOW_SEARCH_MILLIS),
             },
             spin: Duration::from_micros(self.spin_us.or(file.spin_us).unwrap_or(DEFAULT_SPIN_MICROS)),
+            hardware,
             certificate,
             http: ServerOptions {
                 cors: if self.enable_cors.or(file.enable_cors).unwrap_or(true) { cors } else { Cors::Off },
@@ -200,7 +256,6 @@ impl ServeSettings {
                 ))?,
             },
             node: NodeOptions {
-                cores,
                 simd: self.simd.or(file.simd).map_or(Ok(SimdLevel::best()), |name| name.parse())?,
                 max_tail_bytes: self
                     .checkpoint_kib

@@ -1,9 +1,10 @@
-//! The `shrike` command. All but `serve` are clients of the HTTP API.
+//! The `shrike` command. All but `serve` and `doctor` are clients of the HTTP API.
 
 mod admin;
 mod certificates;
 mod config;
 mod connection;
+mod doctor;
 mod export;
 mod failure;
 mod format;
@@ -45,6 +46,8 @@ enum Command {
     Migrate(migrate::Migrate),
     /// Look after a server: collections, aliases, keys, status, storage and load.
     Admin(admin::Admin),
+    /// Check that this machine suits the server, and print the cure for what does not.
+    Doctor(doctor::Doctor),
     /// Print the script with which a shell completes these commands.
     Completions { shell: clap_complete::Shell },
 }
@@ -57,6 +60,7 @@ pub fn run() -> ExitCode {
             eprintln!("shrike: {error}");
             return ExitCode::FAILURE;
         }
+        Command::Doctor(doctor) => return doctor.run(),
         Command::Import(import) => import.run(),
         Command::Search(search) => search.run(),
         Command::Export(export) => export.run(),

@@ -15,16 +15,13 @@ use signal_hook::iterator::Signals;
 use tracing_appender::non_blocking::WorkerGuard;
 
 use super::certificates::CertificateFiles;
-use super::config::{Config, ServeSettings};
+use super::config::{Config, Hardware, ServeSettings};
 use crate::access::ApiKey;
 use crate::api::Api;
 use crate::http::{Server, ServerOptions, Tls};
 use crate::logging::Log;
 use crate::router::{CoreSeed, open_node};
-use crate::runtime::{
-    CoreId, CoreOptions, Cores, Listener, allowed_cpus, bind_listeners, default_core_count, oneshot,
-    prepare_process,
-};
+use crate::runtime::{CoreId, CoreOptions, Cores, Listener, bind_listeners, oneshot, prepare_process};
 use crate::store::DataDirectory;
 
 /// How long the requests under way have to finish at a stop.
@@ -88,14 +85,21 @@ impl Core {
 /// Returns only if the server cannot start.
 pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error>> {
     let started = Instant::now();
-    let Config { data_dir, api_key, listen, log, spin, certificate, http, node } = settings.resolve()?;
+    let Config { data_dir, api_key, listen, log, spin, hardware, certificate, http, node } =
+        settings.resolve()?;
     let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
-    let descriptors = prepare_process()?;
+    let Hardware { layout, is_oversubscribed, huge_pages, .. } = hardware;
+    let (descriptors, core_count) = (prepare_process(huge_pages)?, layout.core_cpus.len());
+    // Before any other thread starts, so that all inherit it. Cores and their side threads then move.
+    let confined = layout.housekeeping.confine_thread();
     let (log, log_writer) = Log::start(&log)?;
+    if let Err(error) = confined {
+        tracing::warn!(cpus = %layout.housekeeping, %error, "side threads are not kept to their CPUs");
+    }
     let tls = certificate.map(CertificateFiles::load_and_watch).transpose()?;
     let directory = DataDirectory::open(&data_dir)?;
-    let (address, listeners) = bind_listeners(listen, node.cores)?;
-    let seeds = open_node(&directory, node)?;
+    let (address, listeners) = bind_listeners(listen, core_count)?;
+    let seeds = open_node(&directory, node, &layout)?;
     let key = match given_key {
         Some(key) => key,
         None => {
@@ -112,17 +116,11 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         .spawn(move || signals.forever().try_for_each(|_| signalled.send(Event::Signal)))?;
 
     // Cores that share a CPU would only spin in each other's way.
-    let is_oversubscribed = node.cores > default_core_count();
     if is_oversubscribed {
-        tracing::warn!(
-            cores = node.cores,
-            cpus = default_core_count(),
-            "there are more cores than CPUs to run them"
-        );
+        tracing::warn!(cores = core_count, cpus = %layout.pinned(), "there are more cores than CPUs to run them");
     }
     let spin = if is_oversubscribed { Duration::ZERO } else { spin };
-    let max_connections = (MAX_CONNECTIONS.min(descriptors / 4 * 3) as usize / node.cores).max(1);
-    let mut cpus = allowed_cpus().into_iter().cycle();
+    let max_connections = (MAX_CONNECTIONS.min(descriptors / 4 * 3) as usize / core_count).max(1);
     let (mut cores, mut serving, mut storing) = (Cores::new()?, Vec::new(), Vec::new());
     for (id, (seed, listener)) in seeds.into_iter().zip(listeners).enumerate() {
         let [(serving_sender, stop_serving), (storing_sender, stop_storage)] =
@@ -140,16 +138,16 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
             orders: Orders { stop_serving, stop_storage },
             events: events.clone(),
         };
-        let options = CoreOptions { id: CoreId(id), cpu: cpus.next(), spin };
+        let options = CoreOptions { id: CoreId(id), cpu: Some(layout.core_cpus[id]), spin };
         if let Err(error) = cores.spawn(options, |cpu| core.run(cpu)) {
             abandon(log_writer, &error.to_string());
         }
     }
     let scheme = if tls.is_some() { "https" } else { "http" };
-    tracing::info!(cores = node.cores, simd = %node.simd, "listening on {scheme}://{address}");
+    tracing::info!(cores = core_count, cpus = %layout.pinned(), simd = %node.simd, "listening on {scheme}://{address}");
 
     let wait_for_step = || {
-        (0..node.cores).try_for_each(|_| match inbox.recv() {
+        (0..core_count).try_for_each(|_| match inbox.recv() {
             Ok(Event::StepDone) => Ok(()),
             Ok(Event::Failed(message)) => Err(message),
             Ok(Event::Signal) | Err(_) => Err("interrupted; no acknowledged write is lost".to_owned()),

@@ -194,7 +194,9 @@ impl Search {
 
     /// Takes the outcome of each of [`Self::split_tests`]. Returns whether the plan changed.
     pub fn keep_splits(&mut self, has_passed: &[bool]) -> bool {
-        self.widening.as_mut().is_some_and(|widening| widening.keep_splits(has_passed, Arc::make_mut(&mut self.plan)))
+        self.widening
+            .as_mut()
+            .is_some_and(|widening| widening.keep_splits(has_passed, Arc::make_mut(&mut self.plan)))
     }
 
     /// How the plan differs from `q` as it was typed.

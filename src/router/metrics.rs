@@ -8,7 +8,7 @@ use super::catalog::Collection;
 use super::error::RouterError;
 use super::messages::{Reply, Request, ShardRequest, expect_reply};
 use crate::meters::{self, Reading};
-use crate::runtime::{CoreId, pace};
+use crate::runtime::{CoreId, SidePool, pace};
 use crate::shard::{PartFigures, Recount, ShardError, ShardOptions};
 use crate::simd::SimdLevel;
 use crate::store::{DiskSpace, ShardStore, StorageFigures, StoreError};
@@ -60,9 +60,15 @@ impl Router {
 
     /// Each pool of side threads, and the jobs that wait for it.
     pub fn side_queues(&self) -> [(&'static str, usize); 4] {
-        let ShardOptions { commit_pool, file_pool, compute_pool, write_pool, .. } = &self.node.shard_options;
-        [("commit", commit_pool), ("file", file_pool), ("compute", compute_pool), ("write", write_pool)]
-            .map(|(name, pool)| (name, pool.queued()))
+        let queued = |pool: fn(&ShardOptions) -> &SidePool| {
+            self.node.all_options.iter().map(|own| pool(own).queued()).sum()
+        };
+        [
+            ("commit", queued(|own| &own.commit_pool)),
+            ("file", queued(|own| &own.file_pool)),
+            ("compute", queued(|own| &own.compute_pool)),
+            ("write", queued(|own| &own.write_pool)),
+        ]
     }
 
     pub(super) async fn own_stats(&self, connections: usize) -> CoreStats {

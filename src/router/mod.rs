@@ -27,7 +27,6 @@ mod writes;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
 
 pub use alter::ChangeProgress;
 pub use analytics::{AnalyticsRule, Deed, Event, EventType, Ledger, Query, ReportOrder, RuleKind, Settling};
@@ -60,7 +59,7 @@ use crate::text::Tokenizer;
 
 /// One core's way to all of the data.
 pub struct Router {
-    node: Arc<Node>,
+    node: Node,
     mesh: Rc<Mesh<Request, Reply>>,
     /// The shards that this core owns.
     shards: Vec<(ShardId, Rc<Shard>)>,

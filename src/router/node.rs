@@ -14,6 +14,7 @@ use super::clock::{Clock, TimeBase};
 use super::messages::{Reply, Request};
 use super::placement::ShardId;
 use super::registry::Registry;
+use crate::host::{Layout, Neighbourhood};
 use crate::index::IndexOptions;
 use crate::runtime::{
     Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn, start_with_share,
@@ -35,8 +36,6 @@ const RECOVERING_PARTS: usize = 4;
 /// How a node is to run.
 #[derive(Clone, Copy, Debug)]
 pub struct NodeOptions {
-    /// The number of cores, from 1 to [`MAX_CORES`](super::MAX_CORES).
-    pub cores: usize,
     /// The instruction set for kernels.
     pub simd: SimdLevel,
     /// See [`ShardOptions::max_tail_bytes`].
@@ -55,11 +54,14 @@ pub enum OpenError {
     Start(#[from] StartError),
 }
 
-/// What all cores share. After the start none of it changes.
+/// A core's handles on what it shares with others. After the start none of it changes.
 pub(super) struct Node {
+    /// With the side threads of this core's NUMA node.
     pub shard_options: ShardOptions,
-    pub time: TimeBase,
-    recovering_cores: AtomicUsize,
+    /// Those of every NUMA node.
+    pub all_options: Arc<[ShardOptions]>,
+    pub time: Arc<TimeBase>,
+    recovering_cores: Arc<AtomicUsize>,
     pub stores: Vec<Weak<ShardStore>>,
 }
 
@@ -71,7 +73,7 @@ impl Node {
 
 /// One core's share of a node, to be sent to its thread.
 pub struct CoreSeed {
-    node: Arc<Node>,
+    node: Node,
     links: MeshLinks<Request, Reply>,
     stores: Vec<(ShardId, Arc<ShardStore>)>,
     catalog: Catalog,
@@ -82,9 +84,14 @@ pub struct CoreSeed {
     ledger: Option<Ledger>,
 }
 
-/// Opens every shard and the catalog. Call it before any thread is pinned.
-pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<CoreSeed>, OpenError> {
-    let NodeOptions { cores, simd, max_tail_bytes } = options;
+/// Opens every shard and the catalog, for 1 to [`MAX_CORES`](super::MAX_CORES) cores. RocksDB's threads
+/// keep to the caller's CPUs.
+pub fn open_node(
+    directory: &DataDirectory,
+    options: NodeOptions,
+    layout: &Layout,
+) -> Result<Vec<CoreSeed>, OpenError> {
+    let (NodeOptions { simd, max_tail_bytes }, cores) = (options, layout.core_cpus.len());
     let stores = start_with_share(Priority::Maintain, || directory.open_shards(cores))?;
     let stores: Vec<_> = stores.into_iter().map(Arc::new).collect();
     let stored = stores[0].catalog()?;
@@ -97,23 +104,30 @@ pub fn open_node(directory: &DataDirectory, options: NodeOptions) -> Result<Vec<
     let catalog = Catalog { collections, dictionaries: Arc::new(stored.dictionaries), registry };
     let mut ledger = Some(ledger);
 
-    let shard_options = ShardOptions {
-        index: IndexOptions::new(simd),
-        max_tail_bytes,
-        commit_pool: SidePool::new("commit", Priority::Write, 2 * stores.len() + 2)?,
-        file_pool: SidePool::new("file", Priority::Maintain, 2 * stores.len() + 2)?,
-        compute_pool: SidePool::new("compute", Priority::Serve, 4 * cores)?,
-        write_pool: SidePool::new("write", Priority::Write, 2 * cores)?,
+    let start_pools = |own_cores: usize| {
+        let shards = (stores.len() * own_cores).div_ceil(cores);
+        Ok::<_, StartError>(ShardOptions {
+            index: IndexOptions::new(simd),
+            max_tail_bytes,
+            commit_pool: SidePool::new("commit", Priority::Write, 2 * shards + 2)?,
+            file_pool: SidePool::new("file", Priority::Maintain, 2 * shards + 2)?,
+            compute_pool: SidePool::new("compute", Priority::Serve, 4 * own_cores)?,
+            write_pool: SidePool::new("write", Priority::Write, 2 * own_cores)?,
+        })
     };
-    let node = Arc::new(Node {
-        shard_options,
-        time: TimeBase::new(),
-        recovering_cores: AtomicUsize::new(cores),
+    let near = |own: &Neighbourhood| own.side_cpus.confining(|| start_pools(own.cores.len()));
+    let all_options: Arc<[_]> = layout.neighbourhoods.iter().map(near).collect::<Result<_, _>>()?;
+    let (time, recovering_cores) = (Arc::new(TimeBase::new()), Arc::new(AtomicUsize::new(cores)));
+    let node = |core| Node {
+        shard_options: all_options[layout.neighbourhood_of(core)].clone(),
+        all_options: all_options.clone(),
+        time: time.clone(),
+        recovering_cores: recovering_cores.clone(),
         stores: stores.iter().map(Arc::downgrade).collect(),
-    });
+    };
     let links = MeshLinks::full(cores, (MAX_REQUESTS_IN_FLIGHT / cores).max(MIN_REQUESTS_PER_PEER));
     let seed = |(core, links)| CoreSeed {
-        node: node.clone(),
+        node: node(core),
         links,
         stores: (0..).map(ShardId).zip(stores.iter().cloned()).skip(core).step_by(cores).collect(),
         catalog: catalog.clone(),

@@ -4,7 +4,6 @@ use std::io;
 use std::net::SocketAddr;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// glommio refuses to start with less.
 const MIN_LOCKED_BYTES: u64 = 512 << 10;
@@ -31,32 +30,39 @@ pub enum StartError {
     Reactor(String),
 }
 
-/// The CPUs in this process's affinity mask.
-pub fn allowed_cpus() -> Vec<usize> {
-    sched_getaffinity(None)
-        .map_or(Vec::new(), |mask| (0..CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)).collect())
-}
-
 /// One core for each allowed CPU, but no more than the cgroup's quota pays for.
 pub fn default_core_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Raises the soft limits and checks that a reactor can run. Returns the descriptor limit.
-pub fn prepare_process() -> Result<u64, StartError> {
-    let [descriptors, locked_bytes] = [Resource::Nofile, Resource::Memlock].map(|resource| {
+/// Raises the soft limits on descriptors and on locked bytes as far as they go, and returns them.
+pub fn raise_limits() -> [u64; 2] {
+    [Resource::Nofile, Resource::Memlock].map(|resource| {
         let maximum = getrlimit(resource).maximum;
         // A sandbox may forbid even this, and the soft limit may be enough.
         setrlimit(resource, Rlimit { current: maximum, maximum }).ok();
         getrlimit(resource).current.unwrap_or(u64::MAX)
-    });
+    })
+}
+
+/// Whether this process may make a ring.
+pub fn check_io_uring() -> Result<(), StartError> {
     // SAFETY: the parameters are all zero, so they name no descriptor and no memory.
-    unsafe { rustix::io_uring::io_uring_setup(1, &mut Default::default()) }
-        .map_err(|error| StartError::IoUring(error.into()))?;
-    if locked_bytes < MIN_LOCKED_BYTES {
-        return Err(StartError::LockedMemory(locked_bytes));
-    }
-    super::memory::tune_allocator();
+    let ring = unsafe { rustix::io_uring::io_uring_setup(1, &mut Default::default()) };
+    ring.map(drop).map_err(|error| StartError::IoUring(error.into()))
+}
+
+/// Whether a reactor can start with this limit.
+pub fn check_locked_memory(bytes: u64) -> Result<(), StartError> {
+    if bytes < MIN_LOCKED_BYTES { Err(StartError::LockedMemory(bytes)) } else { Ok(()) }
+}
+
+/// Raises the soft limits and checks that a reactor can run. Returns the descriptor limit.
+pub fn prepare_process(huge_pages: bool) -> Result<u64, StartError> {
+    let [descriptors, locked_bytes] = raise_limits();
+    check_io_uring()?;
+    check_locked_memory(locked_bytes)?;
+    super::memory::tune_allocator(huge_pages);
     // Registering for memory barriers takes milliseconds once a process has several threads.
     glommio::early_init();
     Ok(descriptors)

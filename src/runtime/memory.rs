@@ -1,8 +1,12 @@
 //! Gives freed memory back to the system. The allocators do so only while they are being used, so
 //! an idle server would keep all that its last import needed.
 
-/// Does without huge pages: clearing one stalls a reactor, and one live block would keep all 2 MiB.
-pub(super) fn tune_allocator() {
+/// By default it does without huge pages: clearing one stalls a reactor, and one live block would keep
+/// all 2 MiB. With them the allocator is left as it is, which asks for them and keeps them whole.
+pub(super) fn tune_allocator(huge_pages: bool) {
+    if huge_pages {
+        return;
+    }
     rustix::thread::disable_transparent_huge_pages(true).ok();
     const PIECE_KIB: libc::c_long = 64;
     // SAFETY: it stores a number, and is called before any other thread starts.

@@ -13,7 +13,9 @@ mod thread_share;
 mod turns;
 
 pub use executor::{CoreId, CoreOptions, Cores};
-pub use machine::{StartError, allowed_cpus, default_core_count, prepare_process};
+pub use machine::{
+    StartError, check_io_uring, check_locked_memory, default_core_count, prepare_process, raise_limits,
+};
 pub use memory::{release_free_memory, release_thread_memory};
 pub use mesh::{Lane, Mesh, MeshLinks, Pending, Responder};
 pub use net::{Listener, Socket, bind_listeners};

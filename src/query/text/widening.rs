@@ -187,7 +187,9 @@ impl Widening {
     /// Gives up the splits whose test no document passed. Returns whether there were any.
     pub fn keep_splits(&mut self, has_passed: &[bool], plan: &mut Plan) -> bool {
         let failed = self.splits.drain(..).zip(has_passed).filter(|(_, has_passed)| !**has_passed);
-        let (failed, Some(tiered)) = (Vec::from_iter(failed.map(|(halves, _)| halves.start)), &mut plan.tiered) else {
+        let (failed, Some(tiered)) =
+            (Vec::from_iter(failed.map(|(halves, _)| halves.start)), &mut plan.tiered)
+        else {
             return false;
         };
         let has_failed = |reading: &mut Reading| reading.words.iter().any(|word| failed.contains(word));

@@ -71,7 +71,9 @@ impl Router {
             let found = round.result.rows_found(&search.plan);
             // Most splits find nothing, so they are questioned only once some have.
             let tests = if found > 0 { search.split_tests() } else { Vec::new() };
-            if !tests.is_empty() && search.keep_splits(&Box::pin(self.passed(collection, tests, &request.within)).await?) {
+            if !tests.is_empty()
+                && search.keep_splits(&Box::pin(self.passed(collection, tests, &request.within)).await?)
+            {
                 continue;
             }
             let is_late = || Instant::now() >= deadline;
@@ -113,8 +115,14 @@ impl Router {
     }
 
     /// Whether some document `within` passes each of `tests`.
-    async fn passed(&self, collection: &Collection, tests: Vec<Condition>, within: &Condition) -> Result<Vec<bool>, RouterError> {
-        let passes = async |test| Ok(self.count_where(collection, Condition::and([test, within.clone()])).await? > 0);
+    async fn passed(
+        &self,
+        collection: &Collection,
+        tests: Vec<Condition>,
+        within: &Condition,
+    ) -> Result<Vec<bool>, RouterError> {
+        let passes =
+            async |test| Ok(self.count_where(collection, Condition::and([test, within.clone()])).await? > 0);
         try_join_all(tests.into_iter().map(passes)).await
     }
 
