@@ -111,7 +111,7 @@ pub fn open_node(
             max_tail_bytes,
             commit_pool: SidePool::new("commit", Priority::Write, 2 * shards + 2)?,
             file_pool: SidePool::new("file", Priority::Maintain, 2 * shards + 2)?,
-            compute_pool: SidePool::new("compute", Priority::Serve, 4 * own_cores)?,
+            compute_pool: SidePool::new("compute", Priority::Serve, 8 * own_cores)?,
             write_pool: SidePool::new("write", Priority::Write, 2 * own_cores)?,
         })
     };
