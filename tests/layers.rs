@@ -19,7 +19,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
         "router",
         &[
             "shard", "runtime", "store", "search", "access", "query", "index", "schema", "text", "recent",
-            "simd", "host", "meters",
+            "simd", "host", "meters", "budget",
         ],
     ),
     ("shard", &["runtime", "store", "search", "query", "index", "schema", "meters", "budget"]),
