@@ -112,9 +112,10 @@ fn lock(tally: &Mutex<Tally>) -> MutexGuard<'_, Tally> {
 
 /// A bar on standard error, if that is a terminal. `figures` is a part of indicatif's template.
 pub(super) fn progress_bar(length: Option<u64>, figures: &str) -> ProgressBar {
+    // Reading runs two batches ahead of the server, so it would give a poor estimate of the time left.
     let template = match length {
-        Some(_) => format!("{{wide_bar}} {figures}  {{msg}}  {{eta}} left"),
-        None => format!("{{spinner}} {figures}  {{msg}}"),
+        Some(_) => format!("{{wide_bar}} {figures}  {{msg}}  {{elapsed}}"),
+        None => format!("{{spinner}} {figures}  {{msg}}  {{elapsed}}"),
     };
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
     let style = ProgressStyle::with_template(&template).expect("the template is well formed");
