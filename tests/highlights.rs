@@ -22,7 +22,7 @@ fn marks_land_on_the_stored_text() {
         ("q=keybaord", "A [keyboard]!"),
         ("q=lantr", "[lantern] lit"),
         ("q=harbr", "[harbo]ur, calm"),
-        ("q=seaside; num_typos=0", "[side] of the seas, by [sea]"),
+        ("q=seaside; num_typos=0", "[side] of the seas, by the [sea] [side]"),
         ("q=tshirt", "Blue [T-Shirt]"),
         ("q=shirt", "Blue T-[Shirt]"),
         ("q=hearts", "[Heart-S]haped"),
