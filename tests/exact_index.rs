@@ -89,7 +89,7 @@ impl Index {
         sources.iter().for_each(|source| _ = self.slice.remove(source.id));
         if sources.iter().any(|source| source.live_count() > 0) {
             let (options, step_nanos) = (self.options(), self.step_nanos());
-            let packer = (self.segments_made % 2 == 0).then(|| Packer::learn(&sources));
+            let packer = self.segments_made.is_multiple_of(2).then(|| Packer::learn(&sources));
             let mut merger = SegmentMerger::new(&self.schema, &sources, options, packer);
             merger.run(step_nanos);
             let (chunks, _) = merger.finish();

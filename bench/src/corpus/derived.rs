@@ -211,7 +211,8 @@ mod tests {
     #[test]
     fn long_texts_keep_words_apart_and_drop_the_short_remainder() {
         let texts = corpus().long_texts().unwrap().documents;
-        let lengths: Vec<_> = texts.iter().map(|document| words::split(&document.text).count()).collect();
+        let lengths: Vec<_> =
+            texts.iter().map(|document| crate::words::split(&document.text).count()).collect();
         assert_eq!(lengths, [3_010, 3_010]);
     }
 }

@@ -37,7 +37,7 @@ impl DocMap {
 }
 
 enum Phase<'a> {
-    Documents(StoredWriter),
+    Documents(Box<StoredWriter>),
     Text(&'a Field, Box<TextMerge<'a>>),
     Column(&'a Field, Box<ColumnMerge<'a>>),
     Done,
@@ -72,7 +72,7 @@ impl<'a> SegmentMerger<'a> {
             options,
             fields: schema.fields().iter(),
             map: DocMap { new_docs, origins: Vec::with_capacity(doc_count) },
-            phase: Phase::Documents(StoredWriter::new(&mut output, doc_count, packer)),
+            phase: Phase::Documents(StoredWriter::new(&mut output, doc_count, packer).into()),
             output,
             directory: Directory::default(),
         }
