@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 
-use crate::budget::{Budget, Resumable};
+use crate::budget::Resumable;
 use crate::index::TextTotals;
 use crate::query::Plan;
 use crate::schema::FieldId;
@@ -18,8 +18,8 @@ use crate::store::CollectionId;
 
 /// At this many words, over all collections, the cache starts afresh.
 const MAX_WORDS: usize = 100_000;
-/// Counting that would take longer than this is left to the shards, which do it side by side.
-const MAX_COUNTING_NANOS: usize = 3 * Budget::STEP_NANOS;
+/// More look-ups of a word in a segment than this are left to the shards, which do them side by side.
+const MAX_LOOK_UPS: usize = 256;
 
 #[derive(Default)]
 struct FieldEntry {
@@ -59,10 +59,16 @@ impl StatisticsCache {
         self.remembered(collection, plan).or_else(|| {
             let entry = self.entries.get(&collection).filter(|entry| entry.is_steady)?;
             let views: Vec<_> = entry.views.iter().map(Weak::upgrade).collect::<Option<_>>()?;
-            let (mut statistics, mut budget) = (Statistics::default(), Budget::new(MAX_COUNTING_NANOS));
+            let segments: usize = views.iter().map(|view| view.slice.segments().len()).sum();
+            if segments * Statistics::words_of(plan).count() > MAX_LOOK_UPS
+                || views.iter().any(|view| view.is_cold)
+            {
+                return None;
+            }
+            let mut statistics = Statistics::default();
             for view in &views {
-                let mut gatherer = (!view.is_cold).then(|| StatisticsGatherer::new(&view.slice, plan))?;
-                gatherer.step(&mut budget).ok()?;
+                let mut gatherer = StatisticsGatherer::new(&view.slice, plan);
+                gatherer.run(usize::MAX);
                 statistics.merge(&gatherer.finish());
             }
             self.put(collection, &views, plan, &statistics);

@@ -5,7 +5,6 @@
 //! drained, and back-pressure falls on the task that wants to ask.
 
 use std::cell::{OnceCell, RefCell};
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -18,8 +17,9 @@ use glommio::channels::shared_channel::{
 use slab::Slab;
 
 use super::executor::CoreId;
+use super::inbox::{Inbox, SentCount};
 use super::tasks::{Permit, Priority, Semaphore, spawn};
-use super::turns::{Doorbell, listen, pace};
+use super::turns::{Doorbell, pace};
 
 /// Each lane has its own limit, so that slow writes cannot shut searches out.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,8 @@ enum Message<Q, A> {
     Reply { ticket: usize, reply: Option<Box<A>> },
 }
 
-type Link<Q, A> = (SharedSender<Message<Q, A>>, SharedReceiver<Message<Q, A>>);
+/// The queues to and from one other core, and the count of each.
+type Link<Q, A> = (SharedSender<Message<Q, A>>, SharedReceiver<Message<Q, A>>, [Arc<SentCount>; 2]);
 
 /// One core's ends of the queues, before it has started.
 pub struct MeshLinks<Q: Send, A: Send> {
@@ -63,8 +64,9 @@ impl<Q: Send, A: Send> MeshLinks<Q, A> {
         for a in 0..cores {
             for b in 0..a {
                 let [(to_b, from_a), (to_a, from_b)] = [(); 2].map(|()| new_bounded(2 * LANES * in_flight));
-                all[a].links[b] = Some((to_b, from_b));
-                all[b].links[a] = Some((to_a, from_a));
+                let [by_a, by_b]: [Arc<SentCount>; 2] = Default::default();
+                all[a].links[b] = Some((to_b, from_b, [by_a.clone(), by_b.clone()]));
+                all[b].links[a] = Some((to_a, from_a, [by_b, by_a]));
             }
         }
         all
@@ -73,7 +75,7 @@ impl<Q: Send, A: Send> MeshLinks<Q, A> {
 
 struct Peer<Q: Send, A: Send> {
     /// None for this core itself, which is called directly.
-    outbox: Option<ConnectedSender<Message<Q, A>>>,
+    outbox: Option<Counted<ConnectedSender<Message<Q, A>>>>,
     doorbell: Arc<Doorbell>,
     room: [Semaphore; LANES],
 }
@@ -81,7 +83,8 @@ struct Peer<Q: Send, A: Send> {
 impl<Q: Send, A: Send> Peer<Q, A> {
     /// There is always room, so it fails only if the other core has stopped.
     fn post(&self, message: Message<Q, A>) -> bool {
-        let is_sent = self.outbox.as_ref().is_some_and(|outbox| outbox.try_send(message).is_ok());
+        let Some((outbox, sent)) = &self.outbox else { return false };
+        let is_sent = outbox.try_send(message).inspect(|()| sent.add_one()).is_ok();
         self.doorbell.ring();
         is_sent
     }
@@ -97,7 +100,8 @@ enum Ticket<A> {
     Answered(Option<A>),
 }
 
-type Inbox<Q, A> = (CoreId, ConnectedReceiver<Message<Q, A>>);
+type Counted<End> = (End, Arc<SentCount>);
+type Unread<Q, A> = (CoreId, Counted<ConnectedReceiver<Message<Q, A>>>);
 type Handler<Q, A> = Box<dyn Fn(Q, Responder<Q, A>)>;
 
 /// One core's side of the mesh. `Q` is a request and `A` its answer.
@@ -106,15 +110,16 @@ pub struct Mesh<Q: Send, A: Send> {
     peers: Vec<Peer<Q, A>>,
     tickets: RefCell<Slab<Ticket<A>>>,
     handler: OnceCell<Handler<Q, A>>,
-    inboxes: RefCell<Vec<Inbox<Q, A>>>,
+    inboxes: RefCell<Vec<Unread<Q, A>>>,
 }
 
 impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {
     /// Waits until every other core has connected too.
     pub async fn connect(links: MeshLinks<Q, A>) -> Rc<Self> {
         let connect = async |link: Option<Link<Q, A>>| {
-            let (outbox, inbox) = link?;
-            Some(join(outbox.connect(), inbox.connect()).await)
+            let (outbox, inbox, [out_count, in_count]) = link?;
+            let (outbox, inbox) = join(outbox.connect(), inbox.connect()).await;
+            Some(((outbox, out_count), (inbox, in_count)))
         };
         let (mut peers, mut inboxes) = (Vec::new(), Vec::new());
         for (core, link) in join_all(links.links.into_iter().map(connect)).await.into_iter().enumerate() {
@@ -138,12 +143,11 @@ impl<Q: Send + 'static, A: Send + 'static> Mesh<Q, A> {
     /// Starts giving requests to `handler`, in the order that each core sent them. It must not wait.
     pub fn serve(self: &Rc<Self>, handler: impl Fn(Q, Responder<Q, A>) + 'static) {
         self.handler.get_or_init(|| Box::new(handler));
-        for (from, inbox) in self.inboxes.take() {
+        for (from, (queue, sent)) in self.inboxes.take() {
             let mesh = self.clone();
             spawn(Priority::Serve, async move {
-                let reader = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-                listen(mesh.peers[mesh.core.0].doorbell.clone(), reader);
-                while let Some(message) = inbox.recv().await {
+                let mut inbox = Inbox::open(queue, sent, mesh.peers[mesh.core.0].doorbell.clone()).await;
+                while let Some(message) = inbox.next().await {
                     match message {
                         Message::Request { ticket, request } => mesh.handle(from, ticket, *request),
                         Message::Reply { ticket, reply } => mesh.deliver(ticket, reply.map(|reply| *reply)),

@@ -3,6 +3,7 @@
 
 mod beat;
 mod executor;
+mod inbox;
 mod machine;
 mod memory;
 mod mesh;

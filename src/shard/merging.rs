@@ -1,6 +1,7 @@
 //! Runs a merge beside searches and writes, then swaps its result in.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
@@ -20,9 +21,10 @@ const MIN_PACKED_BYTES: u64 = 48 << 20;
 
 impl Part {
     /// Replaces `sources`, which the caller has marked as merging, with one segment.
-    pub(super) async fn merge(self: &Rc<Self>, sources: Vec<LiveSegment>) -> Result<(), StoreError> {
+    pub(super) async fn merge(self: &Rc<Self>, mut sources: Vec<LiveSegment>) -> Result<(), StoreError> {
         // A schema change may replace every segment, before the merge starts or while it runs.
-        let is_current = || self.view().slice.segments().iter().any(|live| live.id == sources[0].id);
+        let first = sources[0].id;
+        let is_current = || self.view().slice.segments().iter().any(|live| live.id == first);
         if !is_current() {
             return Ok(());
         }
@@ -41,11 +43,18 @@ impl Part {
             },
         };
 
+        // Most are repeated before the lock is taken, as writes wait for it.
+        let mut caught_up = None;
+        if let Some((segment, map)) = merged {
+            let map = Arc::new(map);
+            caught_up =
+                Some((self.with_later_deletes(LiveSegment::new(id, segment), &mut sources, &map).await, map));
+        }
         let _lock = self.view_lock.acquire(1).await;
         if is_current() {
             let mut result = None;
-            if let Some((segment, map)) = merged {
-                result = Some(self.with_later_deletes(LiveSegment::new(id, segment), &sources, &map).await);
+            if let Some((merged, map)) = caught_up {
+                result = Some(self.with_later_deletes(merged, &mut sources, &map).await);
             }
             self.publish(|view| {
                 sources.iter().for_each(|source| _ = view.slice.remove(source.id));
@@ -61,21 +70,28 @@ impl Part {
         Ok(())
     }
 
-    /// Repeats in a merge's result the deletes that its sources got while it ran.
+    /// Repeats in a merge's result the deletes that `sources` have got since, and updates those.
     async fn with_later_deletes(
         &self,
         mut merged: LiveSegment,
-        sources: &[LiveSegment],
-        map: &DocMap,
+        sources: &mut [LiveSegment],
+        map: &Arc<DocMap>,
     ) -> LiveSegment {
-        for now in self.view().slice.segments() {
+        let (view, map, mut later) = (self.view(), map.clone(), Vec::new());
+        for now in view.slice.segments() {
             let Some(source) = sources.iter().position(|source| source.id == now.id) else { continue };
-            for doc in now.deleted() - sources[source].deleted() {
-                merged.delete(map.get(source, DocOrdinal(doc)));
-                pace().await;
-            }
+            later.push((source, now.deleted() - sources[source].deleted()));
+            sources[source].catch_up_with(now.clone());
         }
-        merged
+        // Deleting reads a document's words, which may be many, or not yet in memory.
+        let has_any = later.iter().any(|(_, docs)| !docs.is_empty());
+        let delete = async move || {
+            for (source, docs) in later {
+                docs.iter().for_each(|doc| merged.delete(map.get(source, DocOrdinal(doc))));
+            }
+            merged
+        };
+        self.options.write_pool.run_if(has_any, delete).await
     }
 
     async fn merge_in_memory(&self, sources: &[LiveSegment]) -> (Segment, DocMap) {

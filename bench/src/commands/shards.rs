@@ -83,7 +83,7 @@ impl Shards {
         }
         let Machine { cpu, cores, .. } = Machine::detect();
         println!(
-            "{} documents, {} queries a class, seed {}. {cpu}, {cores} cores.\n{}\n{}\n\
+            "{} documents, {} queries a class, {} connections, seed {}. {cpu}, {cores} cores.\n{}\n{}\n\
              The last column is a model, not a measurement: {MODEL_CORES} cores divided by the cost at {MODEL_CORES} shards,\n\
              which is the line's, or the measured one if that is higher.\n\
              It assumes cores like these, all busy, and no limit in memory or the network. Shards that share a core\n\
@@ -91,6 +91,7 @@ impl Shards {
              grows faster than a line.",
             whole(corpus.documents.len() as u64),
             whole(self.work.queries.get() as u64),
+            self.connections,
             self.work.seed,
             self.work.query_note(),
             self.table(&workloads, &columns)

@@ -17,8 +17,8 @@ use crate::report::table::{Table, figure, whole};
 
 const EXAMPLES: &str = "\
 Examples:
-  Everything, in about half an hour:
-    shrike-bench widen --peers target/bench/peers
+  Everything, in about 40 minutes:
+    shrike-bench widen --peers target/bench/peers --query-file queries.jsonl
   Shrike alone, on two shapes:
     shrike-bench widen --scenarios long,catalogue";
 
@@ -73,6 +73,13 @@ impl Widen {
         let file = work.query_file.as_deref().map(QueryFile::read).transpose()?;
         let from_file: Vec<_> =
             classes.iter().filter_map(|&class| file.as_ref()?.workload(corpus, class)?.ok()).collect();
+        if from_file.is_empty() {
+            ensure!(
+                !self.scenarios.contains(&Scenario::QueryFile),
+                "the scenario query-file needs a --query-file with lines of these classes"
+            );
+            eprintln!("no queries from a --query-file, so that scenario is left out");
+        }
         let wide = Wide {
             corpus,
             workloads: &workloads,
@@ -89,6 +96,15 @@ impl Widen {
                 .extend(wide.measure(*kind, program, own).err().map(|error| format!("{kind}: {error:#}")));
         }
         failures.extend(disagreements(&figures));
+        for &class in classes {
+            let counts = |scenario| figures[0].get(&(scenario, class)).map(|measured| &measured.counts);
+            if counts(Scenario::Tenfold)
+                .zip(counts(Scenario::Limited))
+                .is_some_and(|(free, limited)| free != limited)
+            {
+                failures.push(format!("Shrike counts {class} differently under the memory limit"));
+            }
+        }
         let Machine { cpu, cores, .. } = Machine::detect();
         let documents = whole(corpus.documents.len() as u64);
         println!(

@@ -251,7 +251,7 @@ mod tests {
         let error = |class| draw(&corpus, class, 1, 1).unwrap_err().to_string();
         assert!(error(Class::Facet).contains("--facet-fields"));
         assert!(error(Class::Infix).contains("--title-field"));
-        assert!(error(Class::Highlight).contains("fewer than 3000 words"));
+        assert!(error(Class::Highlight).contains("too few words"));
         assert!(error(Class::And).contains("too few documents"));
     }
 }

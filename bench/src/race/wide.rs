@@ -23,6 +23,10 @@ const GROWTH: usize = 10;
 const REPLACED_ONE_IN: usize = 5;
 /// Often enough that Shrike never finds itself at rest, when it would merge the deletes away.
 const TRICKLE_INTERVAL: Duration = Duration::from_millis(250);
+/// Enough that every shard gets some.
+const TRICKLE_DOCUMENTS_PER_CORE: usize = 16;
+/// Where a request may wait for seconds, a figure takes this many times as long.
+const SLOW_DURATIONS: u32 = 4;
 /// After a start, all classes are sent together for this many of an engine's usual warm-ups.
 const FIRST_WARM_UPS: u32 = 3;
 const MIN_WARM_UP: Duration = Duration::from_millis(500);
@@ -31,17 +35,17 @@ const COUNT_SAMPLE: usize = 100;
 /// What differs from the usual run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Scenario {
-    /// The corpus, as `run` measures it
+    /// The corpus as it is
     Usual,
     /// 100 hits in each answer
     Top100,
-    /// Hits 991 to 1,000
+    /// Hits 991 to 1,000; a query with fewer matches gets an empty page
     Page100,
     /// 1,000 connections
     Connections,
     /// The queries of --query-file
     QueryFile,
-    /// Every fifth document replaced, and one more write every 250 ms, so that nothing is merged away
+    /// Every fifth document replaced, and a few again every 250 ms, so that nothing is merged away
     Replaced,
     /// The same text in documents of 3,000 words
     Long,
@@ -175,7 +179,8 @@ impl Session<'_> {
         let (client, replaced) =
             (self.client, Vec::from_iter(corpus.documents.iter().step_by(REPLACED_ONE_IN).cloned()));
         let (stop, stopped) = mpsc::channel::<()>();
-        let one_more = engine.batch(0, &replaced[..1]);
+        let one_more =
+            engine.batch(0, &replaced[..replaced.len().min(TRICKLE_DOCUMENTS_PER_CORE * host::cores())]);
         std::thread::scope(|scope| {
             let trickle = scope.spawn(move || {
                 while stopped.recv_timeout(TRICKLE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
@@ -268,8 +273,13 @@ impl Session<'_> {
             )?;
         }
         let connections = if scenario == Scenario::Connections { MANY_CONNECTIONS } else { CONNECTIONS };
-        let plan = Plan::new(Pace::Closed, self.wide.duration, connections);
-        let warm_up = (engine.warm_up() / 8).max(MIN_WARM_UP);
+        let is_slow = matches!(scenario, Scenario::Connections | Scenario::Limited);
+        let plan = Plan::new(
+            Pace::Closed,
+            self.wide.duration * if is_slow { SLOW_DURATIONS } else { 1 },
+            connections,
+        );
+        let warm_up = (engine.further_warm_up() / 2).max(MIN_WARM_UP);
         for Searches { class, queries, requests } in all {
             let measure = || {
                 let sample = queries[..queries.len().min(COUNT_SAMPLE)].to_vec();

@@ -69,14 +69,17 @@ impl Router {
             let mut round = self.round(collection, &search.plan, deadline).await?;
             note("search", Some(&round));
             let found = round.result.rows_found(&search.plan);
-            // Most splits find nothing, so they are questioned only once some have.
-            let tests = if found > 0 { search.split_tests() } else { Vec::new() };
-            if !tests.is_empty()
-                && search.keep_splits(&Box::pin(self.passed(collection, tests, &request.within)).await?)
-            {
-                continue;
-            }
             let is_late = || Instant::now() >= deadline;
+            // Most splits find nothing, so they are questioned only once some have.
+            let tests = if found > 0 && !is_late() { search.split_tests() } else { Vec::new() };
+            if !tests.is_empty() {
+                let has_passed = Box::pin(self.passed(collection, tests, &request.within, deadline)).await?;
+                if is_late() {
+                    round.result.is_cut_off = true;
+                } else if search.keep_splits(&has_passed) {
+                    continue;
+                }
+            }
             round.result.is_cut_off |= search.may_widen(found) && is_late();
             if round.result.is_cut_off
                 || !search.widen(found, request, &collection.schema, &mut self.tokenizer.borrow_mut())?
@@ -120,9 +123,12 @@ impl Router {
         collection: &Collection,
         tests: Vec<Condition>,
         within: &Condition,
+        deadline: Instant,
     ) -> Result<Vec<bool>, RouterError> {
-        let passes =
-            async |test| Ok(self.count_where(collection, Condition::and([test, within.clone()])).await? > 0);
+        let passes = async |test| {
+            let plan = Arc::new(Plan::counting(Condition::and([test, within.clone()])));
+            Ok(self.round(collection, &plan, deadline).await?.result.found > 0)
+        };
         try_join_all(tests.into_iter().map(passes)).await
     }
 
