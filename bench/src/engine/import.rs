@@ -10,6 +10,8 @@ use crate::corpus::{Corpus, Document};
 use crate::http::{Client, Request};
 
 const BATCH_DOCUMENTS: usize = 10_000;
+/// Long documents go in smaller batches: OpenSearch refuses a request of 100 MB.
+const BATCH_BYTES: usize = 16 << 20;
 /// With fewer, most searches during a slow import would meet an idle server.
 const PACED_BATCHES_PER_SECOND_MIN: f64 = 4.0;
 
@@ -72,6 +74,9 @@ impl<'a> Import<'a> {
         per_second: Option<f64>,
     ) -> Result<Self> {
         let (size, interval) = per_second.map_or((BATCH_DOCUMENTS, Duration::ZERO), paced_batches);
+        let bytes: usize = documents.iter().map(|document| document.json.len()).sum();
+        let fitting = (BATCH_BYTES * documents.len() / bytes.max(1)).clamp(1, size);
+        let (size, interval) = (fitting, interval.mul_f64(fitting as f64 / size as f64));
         let chunks = documents.chunks(size).enumerate();
         let batches = chunks.map(|(index, chunk)| engine.batch(first + index * size, chunk)).collect();
         // Even a new index may not be empty: OpenSearch keeps related documents in the same one.
