@@ -12,6 +12,8 @@ pub mod http;
 pub mod router;
 pub mod shard;
 
+pub mod backup;
+
 pub mod runtime;
 pub mod store;
 
@@ -29,6 +31,7 @@ pub mod logging;
 pub mod meters;
 
 pub mod budget;
+pub mod memory;
 mod ranges;
 mod recent;
 pub mod simd;

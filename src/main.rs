@@ -1,7 +1,10 @@
 //! The `shrike` program.
 
+use mimalloc::MiMalloc;
+use shrike::memory::Counting;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Counting<MiMalloc> = Counting(MiMalloc);
 
 fn main() -> std::process::ExitCode {
     shrike::cli::run()

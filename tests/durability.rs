@@ -7,7 +7,8 @@ use std::time::Duration;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Raw, Server, wait_until};
+use crate::support::syscalls::{Act, Answer, Call, intercepting};
+use crate::support::{Client, KEY, Raw, Server, command, wait_until};
 
 fn fields() -> Value {
     json!([{"name": "text", "type": "string"}, {"name": "version", "type": "int64"}])
@@ -38,7 +39,7 @@ impl Ledger {
             let ids: Vec<_> = (0..count).map(|_| format!("w{writer}x{}", rng.u32(..20_000))).collect();
             self.sent.extend(ids.iter().map(|id| (id.clone(), self.version)));
             let lines: Vec<_> = ids.iter().map(|id| document(id, self.version).to_string()).collect();
-            let (results, is_whole) = Raw::import_upserts(client.address, &lines.join("\n"));
+            let (results, is_whole) = Raw::import_upserts(client.address, "c", &lines.join("\n"));
             for (id, result) in ids.iter().zip(&results) {
                 assert_eq!(result["success"], true);
                 self.acknowledged.insert(id.clone(), self.version);
@@ -175,6 +176,48 @@ fn a_torn_log_record_is_dropped() {
     }
     server.resume(&["--cores", "2"]);
     assert_eq!(server.export("c"), documents(0..100));
+    assert!(server.log().contains("dropping the torn end of a log"));
+}
+
+#[test]
+fn nothing_is_served_until_all_is_loaded() {
+    let mut server = Server::holding(fields(), &documents(0..100));
+    server.stop();
+    let (address, (report, reports)) = (server.address, std::sync::mpsc::channel());
+    // The start waits at each index file until the requests have been answered.
+    let ask = move |call: &Call| {
+        if call.is(Act::Open, ".segment") {
+            let client = Client::new(address, KEY);
+            report
+                .send(
+                    [client.get("/health"), client.get("/ready"), client.search(&[])]
+                        .map(|reply| reply.status),
+                )
+                .ok();
+        }
+        Answer::Proceed
+    };
+    let (folder, mut command) = (std::sync::Arc::new(tempfile::tempdir().unwrap()), command());
+    command.args(["--api-key", KEY, "--listen", &address.to_string(), "--data-dir"]).arg(server.data_dir());
+    let resumed = intercepting(ask, || Server::launch(command, folder));
+    let statuses = Vec::from_iter(reports.try_iter());
+    assert!(statuses.len() >= 2 && statuses.iter().all(|each| *each == [503; 3]), "{statuses:?}");
+    assert_eq!(resumed.found(&[]), 100);
+}
+
+#[test]
+fn a_stop_amid_a_compaction_and_a_snapshot_is_clean() {
+    let root = tempfile::tempdir().unwrap();
+    let flags = ["--cores", "2", "--snapshot-root", root.path().to_str().unwrap()];
+    let mut server = Server::start_with(&flags);
+    server.create(json!({"name": "c", "fields": fields()}));
+    server.import("c", "create", &documents(0..20_000));
+    for route in ["POST /operations/db/compact", "POST /operations/snapshot", "POST /operations/verify"] {
+        Raw::connect(server.address).send(route, &[], "");
+    }
+    server.stop();
+    server.resume(&flags);
+    assert_eq!(server.found(&[]), 20_000);
 }
 
 #[test]

@@ -104,6 +104,7 @@ fn check(shards: usize) {
     for round in 1..=60 {
         write(&server.reconnected(), &mut model, &mut random);
         if round % 10 == 0 {
+            server.expect_sound();
             match round % 30 {
                 0 => server.stop(),
                 10 => server.kill(),

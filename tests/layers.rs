@@ -4,29 +4,36 @@ use std::path::{Path, PathBuf};
 
 /// Each part of `src/`, and the others that it may name.
 const ALLOWED: &[(&str, &[&str])] = &[
-    ("cli", &["api", "client", "access", "http", "router", "runtime", "store", "host", "logging", "simd"]),
+    (
+        "cli",
+        &[
+            "api", "client", "access", "http", "router", "backup", "runtime", "store", "host", "logging",
+            "memory", "simd",
+        ],
+    ),
     (
         "api",
         &[
             "console", "access", "http", "router", "runtime", "query", "schema", "text", "host", "logging",
-            "meters", "recent", "simd",
+            "meters", "memory", "recent", "simd",
         ],
     ),
     ("console", &["http"]),
     ("client", &["http"]),
-    ("http", &["runtime", "meters"]),
+    ("http", &["runtime", "meters", "memory"]),
     (
         "router",
         &[
             "shard", "runtime", "store", "search", "access", "query", "index", "schema", "text", "recent",
-            "simd", "host", "meters", "budget",
+            "simd", "host", "meters", "budget", "backup", "memory",
         ],
     ),
-    ("shard", &["runtime", "store", "search", "query", "index", "schema", "meters", "budget"]),
+    ("shard", &["runtime", "store", "search", "query", "index", "schema", "meters", "budget", "memory"]),
+    ("backup", &["store", "memory"]),
     ("runtime", &["meters", "budget"]),
-    ("store", &["index", "schema"]),
+    ("store", &["index", "schema", "host", "memory"]),
     ("search", &["query", "index", "schema", "text", "budget", "ranges", "simd"]),
-    ("access", &["query", "recent"]),
+    ("access", &["query", "recent", "memory"]),
     ("query", &["schema", "text"]),
     ("index", &["schema", "text", "budget", "ranges", "simd"]),
     ("schema", &["text"]),
@@ -42,10 +49,12 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("rocksdb::", &["store"]),
     ("hyper::", &["http"]),
     ("simd_json::", &["schema"]),
-    ("std::fs", &["store", "cli", "host", "logging"]),
-    (".await", &["cli", "api", "http", "router", "shard", "runtime", "meters"]),
-    ("Mutex<", &["cli", "client"]),
-    ("RwLock<", &[]),
+    ("tokio::", &["backup"]),
+    ("std::fs", &["store", "backup", "cli", "host", "logging"]),
+    (".await", &["cli", "api", "http", "router", "shard", "backup", "runtime", "meters"]),
+    // Storage is never on the search path.
+    ("Mutex<", &["cli", "client", "store"]),
+    ("RwLock<", &["store"]),
 ];
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -152,7 +152,7 @@ fn a_recount_mends_an_index_that_differs_from_storage() {
     {
         // A commit that the checkpoint seems to cover is not replayed, so only storage has it.
         let directory = DataDirectory::open(&server.data_dir()).unwrap();
-        let store = directory.open_shards(1).unwrap().remove(0);
+        let store = directory.open_shards(1, None).unwrap().remove(0);
         let collection = store.catalog().unwrap().records[0].id;
         let mut added = store.document(collection, "0").unwrap().unwrap();
         added.json = r#"{"id":"lost","t":"found again"}"#.into();

@@ -11,7 +11,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Client, Server, assert_fails, command};
+use crate::support::{Client, Server, assert_fails, command, syscalls};
 
 fn serving(data_dir: &Path, listen: &str) -> Command {
     let mut command = command();
@@ -30,20 +30,7 @@ fn a_port_or_directory_in_use_is_named() {
 
 /// Makes `io_uring_setup` fail, as a container's default profile does.
 fn forbid_io_uring() -> std::io::Result<()> {
-    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut steps = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, libc::SYS_io_uring_setup as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
-        step(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    rustix::thread::set_no_new_privs(true)?;
-    // SAFETY: `program` and the steps that it points to outlive the call, which copies them.
-    match unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) } {
-        0 => Ok(()),
-        _ => Err(std::io::Error::last_os_error()),
-    }
+    syscalls::filter(&[libc::SYS_io_uring_setup], libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0).map(drop)
 }
 
 #[test]
@@ -90,6 +77,7 @@ fn bad_settings_are_named() {
     assert_fails(&mut serving(folder.path(), "8108"), &["--listen", "`8108`"]);
     assert_fails(&mut with(["--cores", "0"]), &["--cores"]);
     assert_fails(&mut with(["--cpus", "0,1023"]), &["--cpus", "names 1023", "online"]);
+    assert_fails(&mut with(["--memory", "512"]), &["--memory", "512 B", "unit"]);
     assert_fails(&mut with(["--simd", "mmx"]), &["mmx", "scalar"]);
     assert_fails(&mut with(["--api-key", ""]), &["API key"]);
     assert_fails(&mut with(["--trusted-proxies", "10.0.0.1, proxy"]), &["--trusted-proxies", "`proxy`"]);
@@ -130,8 +118,11 @@ fn without_a_key_one_is_made_and_kept_private() {
     assert!(key.len() >= 32 && !server.log().contains(&key));
     server.get("/collections").refused(401, "not valid");
     server.stop();
-    let server = start();
+    let mut server = start();
     assert_eq!(Client::new(server.address, &key).get("/collections").json(200), json!([]));
+    server.stop();
+    fs::write(server.data_dir().join("api-key"), &key[..2]).unwrap();
+    assert_fails(&mut serving(&server.data_dir(), "127.0.0.1:0"), &["api-key is damaged"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use super::grant::{Denied, Grant};
 use super::key::{Digest, Keys, digest_of, shelf_name};
 use super::scoped;
 use super::startup::ApiKey;
+use crate::memory::scaled;
 use crate::recent::Recent;
 
 /// About 20,000 scoped keys of a usual size.
@@ -27,7 +28,7 @@ impl Gate {
         Self {
             startup: (startup, Rc::default()),
             keys: Arc::default(),
-            recent: Recent::new(MAX_REMEMBERED_BYTES),
+            recent: Recent::new(scaled(MAX_REMEMBERED_BYTES)),
         }
     }
 

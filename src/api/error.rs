@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::access::Denied;
 use crate::http::{BodyError, StatusCode};
 use crate::query::QueryError;
-use crate::router::{RouterError, ShardError, WriteError};
+use crate::router::{BackupError, RouterError, ShardError, StoreError, WriteError};
 use crate::schema::{DocumentError, SchemaError};
 
 #[derive(Debug)]
@@ -55,9 +55,11 @@ impl From<ShardError> for ApiError {
     fn from(error: ShardError) -> Self {
         match error {
             ShardError::Dropped => Self::new(StatusCode::NOT_FOUND, error),
-            ShardError::SchemaChanged | ShardError::Storage(_) | ShardError::Stopping => {
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
-            }
+            ShardError::SchemaChanged
+            | ShardError::Storage(_)
+            | ShardError::Memory(_)
+            | ShardError::Unloadable
+            | ShardError::Stopping => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
         }
     }
 }
@@ -79,6 +81,13 @@ impl From<RouterError> for ApiError {
             RouterError::Write(error) => error.into(),
             RouterError::Query(error) => error.into(),
             RouterError::Shard(error) => error.into(),
+            RouterError::Backup(BackupError::NoRoot | BackupError::OutsideRoot { .. }) => {
+                Self::bad_request(error)
+            }
+            RouterError::Backup(BackupError::NotEmpty(_) | BackupError::Store(StoreError::CutUnderWay)) => {
+                Self::new(StatusCode::CONFLICT, error)
+            }
+            RouterError::Backup(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             RouterError::NoAnswer => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::call::Call;
 use super::curation::{own, presets, sets, stopwords};
 use super::error::ApiError;
-use super::system::{self, config, exposition, stats, status, storage, typesense};
+use super::system::{self, config, exposition, stats, status, storage, typesense, upkeep};
 use super::{
     aliases, analytics, collections, documents, export, import, keys, openapi, search, stemming, suggest,
 };
@@ -71,8 +71,8 @@ pub const ROUTES: &[Route] = routes! { call, body;
 
     GET "/health" => Ok(system::health(call.router.is_ready())),
     HEAD "/health" => Ok(system::health(call.router.is_ready())),
-    GET "/ready" => Ok(system::ready(call.router).await),
-    HEAD "/ready" => Ok(system::ready(call.router).await),
+    GET "/ready" => Ok(system::ready(call.router)),
+    HEAD "/ready" => Ok(system::ready(call.router)),
     GET "/stats" "stats:list" => stats::stats(call).await,
     GET "/status" "status:list" => status::status(call).await,
     GET "/connections" "connections:list" => status::connections(call).await,
@@ -86,6 +86,8 @@ pub const ROUTES: &[Route] = routes! { call, body;
     GET "/config" "config:list" => Ok(config::get(call)),
     POST "/config" "config:create" => config::change(call, body).await,
     POST "/operations/db/compact" "operations/db/compact:create" => storage::compact(call).await,
+    POST "/operations/snapshot" "operations/snapshot:create" => upkeep::snapshot(call).await,
+    POST "/operations/verify" "operations/verify:create" => upkeep::verify(call).await,
     GET "/operations/schema_changes" "operations/schema_changes:list" => collections::changes(call).await,
     POST "/operations/cache/clear" "operations/cache/clear:create" => search::clear_cache(call).await,
 

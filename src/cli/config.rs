@@ -4,12 +4,16 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use serde::Deserialize;
 
 use super::certificates::CertificateFiles;
+use crate::backup::Place;
+use crate::host::memory_limit;
 use crate::host::{Cpus, Kernel, Layout, NoSuchCpus, Topology, Wishes};
 use crate::http::{BadOrigin, BadProxy, Compression, Cors, ServerOptions, TrustedProxies};
 use crate::logging::{Destination, Format, Level, LogOptions};
+use crate::memory::MIN_BUDGET;
 use crate::router::{MAX_CORES, NodeOptions};
 use crate::runtime::default_core_count;
 use crate::simd::SimdLevel;
@@ -17,7 +21,6 @@ use crate::simd::SimdLevel;
 const DEFAULT_LISTEN: &str = "127.0.0.1:8108";
 const DEFAULT_SLOW_SEARCH_MILLIS: i64 = 1000;
 const DEFAULT_SPIN_MICROS: u64 = 50;
-const DEFAULT_CHECKPOINT_KIB: usize = 32 << 10;
 
 /// As given. The file's keys are the flags' names with `_` for `-`.
 #[derive(clap::Args, Deserialize, Default)]
@@ -95,9 +98,18 @@ pub(super) struct ServeSettings {
     /// How long an idle core polls before it sleeps, in microseconds [default: 50]
     #[arg(long, env = "SHRIKE_SPIN_US", value_name = "N")]
     spin_us: Option<u64>,
-    /// Save a collection's index on a shard after this much is written to it, in KiB. It bounds the replay after a crash [default: 32768]
+    /// Save a collection's index on a shard after this much is written to it, in KiB. It bounds the replay after a crash [default: 32768, or less under a small --memory]
     #[arg(long, env = "SHRIKE_CHECKPOINT_KIB", value_name = "N")]
     checkpoint_kib: Option<usize>,
+    /// The budget for caches, buffers and queries, as in `4GiB` [default: the cgroup's limit, or the machine's memory]
+    #[arg(long, env = "SHRIKE_MEMORY", value_name = "SIZE")]
+    memory: Option<ByteSize>,
+    /// Refuse all writes but deletes while the disk has less free [default: 128MiB a shard, or a tenth of a small disk]
+    #[arg(long, env = "SHRIKE_MIN_FREE_DISK", value_name = "SIZE")]
+    min_free_disk: Option<ByteSize>,
+    /// The folder, or s3://BUCKET/PREFIX, that snapshots are put under [default: none are taken]
+    #[arg(long, env = "SHRIKE_SNAPSHOT_ROOT", value_name = "PLACE")]
+    snapshot_root: Option<Place>,
 }
 
 /// Why the settings cannot be used.
@@ -115,6 +127,8 @@ pub(super) enum ConfigError {
     TwoLogs,
     #[error("--cores must be from 1 to {MAX_CORES}")]
     Cores,
+    #[error("--memory is {0}, and must be at least {MIN_BUDGET}; give it a unit, as in 4GiB")]
+    Memory(ByteSize),
     #[error(transparent)]
     Cpus(#[from] NoSuchCpus),
     #[error(transparent)]
@@ -134,6 +148,7 @@ pub(super) struct Config {
     pub listen: SocketAddr,
     pub log: LogOptions,
     pub spin: Duration,
+    pub memory_bytes: u64,
     pub hardware: Hardware,
     pub certificate: Option<CertificateFiles>,
     pub http: ServerOptions,
@@ -246,6 +261,10 @@ impl ServeSettings {
                     .unwrap_or(DEFAULT_SLOW_SEARCH_MILLIS),
             },
             spin: Duration::from_micros(self.spin_us.or(file.spin_us).unwrap_or(DEFAULT_SPIN_MICROS)),
+            memory_bytes: match self.memory.or(file.memory) {
+                Some(budget) if budget < MIN_BUDGET => return Err(ConfigError::Memory(budget)),
+                budget => budget.map_or(u64::MAX, |budget| budget.0).min(memory_limit()),
+            },
             hardware,
             certificate,
             http: ServerOptions {
@@ -260,8 +279,9 @@ impl ServeSettings {
                 max_tail_bytes: self
                     .checkpoint_kib
                     .or(file.checkpoint_kib)
-                    .unwrap_or(DEFAULT_CHECKPOINT_KIB)
-                    .saturating_mul(1024),
+                    .map(|kib| kib.saturating_mul(1024)),
+                min_free_disk_bytes: self.min_free_disk.or(file.min_free_disk).map(|size| size.0),
+                snapshot_root: self.snapshot_root.or(file.snapshot_root),
             },
         })
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use crate::backup::BackupError;
 use crate::client::ClientError;
 
 /// Shown under `--help`. Code 2 is also clap's.
@@ -30,6 +31,10 @@ pub(super) enum Failure {
     Partial(String),
     #[error("{0}")]
     NoKey(String),
+    #[error(transparent)]
+    Backup(#[from] BackupError),
+    #[error("some data is damaged, and cannot be rebuilt; restore a snapshot")]
+    Damaged,
 }
 
 impl Failure {
@@ -54,7 +59,7 @@ impl Failure {
                 Some(404) => 6,
                 _ => 1,
             },
-            Self::File { .. } | Self::Output(_) => 1,
+            Self::File { .. } | Self::Output(_) | Self::Backup(_) | Self::Damaged => 1,
         }
     }
 

@@ -1,4 +1,4 @@
-//! The `shrike` command. All but `serve` and `doctor` are clients of the HTTP API.
+//! The `shrike` command. All but `serve`, `restore` and `doctor` are clients of the HTTP API.
 
 mod admin;
 mod certificates;
@@ -12,15 +12,18 @@ mod import;
 mod load;
 mod migrate;
 mod output;
+mod restore;
 mod search;
 mod serve;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::failure::{EXIT_CODES, Failure};
+use crate::http::crypto_provider;
 
 /// A thread-per-core search server that speaks Typesense's API.
 #[derive(Parser)]
@@ -46,6 +49,8 @@ enum Command {
     Migrate(migrate::Migrate),
     /// Look after a server: collections, aliases, keys, status, storage and load.
     Admin(admin::Admin),
+    /// Make a data directory from a snapshot.
+    Restore(restore::Restore),
     /// Check that this machine suits the server, and print the cure for what does not.
     Doctor(doctor::Doctor),
     /// Print the script with which a shell completes these commands.
@@ -54,6 +59,8 @@ enum Command {
 
 /// Runs the command in this process's arguments.
 pub fn run() -> ExitCode {
+    // For the S3 client, which cannot be given one.
+    Arc::unwrap_or_clone(crypto_provider()).install_default().expect("nothing has run yet");
     let outcome = match Arguments::parse().command {
         Command::Serve(settings) => {
             let Err(error) = serve::serve(settings);
@@ -66,6 +73,7 @@ pub fn run() -> ExitCode {
         Command::Export(export) => export.run(),
         Command::Migrate(migrate) => migrate.run(),
         Command::Admin(admin) => admin.run(),
+        Command::Restore(restore) => restore.run(),
         Command::Completions { shell } => print_completions(shell),
     };
     match outcome {

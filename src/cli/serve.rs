@@ -9,6 +9,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use bytesize::ByteSize;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -20,6 +21,7 @@ use crate::access::ApiKey;
 use crate::api::Api;
 use crate::http::{Server, ServerOptions, Tls};
 use crate::logging::Log;
+use crate::memory;
 use crate::router::{CoreSeed, open_node};
 use crate::runtime::{CoreId, CoreOptions, Cores, Listener, bind_listeners, oneshot, prepare_process};
 use crate::store::DataDirectory;
@@ -85,11 +87,12 @@ impl Core {
 /// Returns only if the server cannot start.
 pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error>> {
     let started = Instant::now();
-    let Config { data_dir, api_key, listen, log, spin, hardware, certificate, http, node } =
+    let Config { data_dir, api_key, listen, log, spin, memory_bytes, hardware, certificate, http, node } =
         settings.resolve()?;
     let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
     let Hardware { layout, is_oversubscribed, huge_pages, .. } = hardware;
     let (descriptors, core_count) = (prepare_process(huge_pages)?, layout.core_cpus.len());
+    memory::set_budget(memory_bytes, core_count);
     // Before any other thread starts, so that all inherit it. Cores and their side threads then move.
     let confined = layout.housekeeping.confine_thread();
     let (log, log_writer) = Log::start(&log)?;
@@ -99,7 +102,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
     let tls = certificate.map(CertificateFiles::load_and_watch).transpose()?;
     let directory = DataDirectory::open(&data_dir)?;
     let (address, listeners) = bind_listeners(listen, core_count)?;
-    let seeds = open_node(&directory, node, &layout)?;
+    let (simd, seeds) = (node.simd, open_node(&directory, node, &layout)?);
     let key = match given_key {
         Some(key) => key,
         None => {
@@ -144,7 +147,7 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         }
     }
     let scheme = if tls.is_some() { "https" } else { "http" };
-    tracing::info!(cores = core_count, cpus = %layout.pinned(), simd = %node.simd, "listening on {scheme}://{address}");
+    tracing::info!(cores = core_count, cpus = %layout.pinned(), %simd, memory = %ByteSize(memory_bytes), "listening on {scheme}://{address}");
 
     let wait_for_step = || {
         (0..core_count).try_for_each(|_| match inbox.recv() {

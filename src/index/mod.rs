@@ -10,6 +10,7 @@ mod build;
 mod column;
 mod deletes;
 mod dictionary;
+mod digest;
 mod doc_set;
 mod interner;
 mod live;

@@ -23,6 +23,11 @@ pub(super) struct Section {
 }
 
 impl Section {
+    /// From its start to the end of a later one.
+    pub fn through(self, last: Self) -> Self {
+        Self { start: self.start, end: last.end }
+    }
+
     pub fn read(self, segment: &Bytes) -> Option<Bytes> {
         Some(segment.slice_ref(segment.get(self.start as usize..self.end as usize)?))
     }

@@ -285,6 +285,14 @@ impl Segment {
         &self.bytes
     }
 
+    /// The parts that searches read whatever they ask: dictionaries, lengths, columns and the documents' tables.
+    pub fn busiest_parts(&self) -> Vec<Bytes> {
+        let Directory { stored, texts, columns } = Directory::read(&self.bytes).unwrap_or_default();
+        let texts = texts.iter().flat_map(|(_, text)| [text.dictionary.whole(), text.lengths]);
+        let sections = texts.chain(columns.iter().map(|(_, column)| column.whole())).chain([stored.tables()]);
+        sections.filter_map(|section| section.read(&self.bytes)).collect()
+    }
+
     /// The number of documents, deleted ones included.
     pub fn doc_count(&self) -> u32 {
         self.stored.count()

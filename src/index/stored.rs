@@ -45,6 +45,13 @@ pub(super) struct StoredSections {
     symbols: Option<SavedSymbols>,
 }
 
+impl StoredSections {
+    /// All but the documents themselves.
+    pub fn tables(&self) -> Section {
+        self.starts.through(self.id_table)
+    }
+}
+
 /// Takes documents newest first. Nothing else may be written to the output meanwhile.
 #[derive(Default)]
 pub(super) struct StoredWriter {

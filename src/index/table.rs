@@ -11,6 +11,12 @@ pub(super) struct TableSections {
     starts: Section,
 }
 
+impl TableSections {
+    pub fn whole(self) -> Section {
+        self.bytes.through(self.starts)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct TableWriter {
     bytes: Vec<u8>,

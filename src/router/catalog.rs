@@ -14,6 +14,7 @@ use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
 use super::placement::Placement;
 use super::registry::{Registry, Shelved};
+use crate::memory::scaled;
 use crate::query::{ItemSet, Override, Stopwords, Synonym};
 use crate::recent::Recent;
 use crate::runtime::{Notify, Semaphore};
@@ -163,7 +164,7 @@ impl LocalCatalog {
             by_name: by_name.into_iter().map(|(name, local)| (name, CollectionRef(Rc::new(local)))).collect(),
             registry,
             generation,
-            visible_counts: Recent::new(MAX_VISIBLE_COUNTS_BYTES),
+            visible_counts: Recent::new(scaled(MAX_VISIBLE_COUNTS_BYTES)),
             dictionaries: catalog.dictionaries.clone(),
             has_references: catalog.collections.iter().any(|collection| collection.schema.has_references()),
         }
@@ -186,6 +187,10 @@ pub(super) struct CatalogOwner {
     pub changes: RefCell<HashMap<CollectionId, ChangeProgress>>,
     pub change_ended: Notify,
     pub analytics: Keeper,
+    /// Dropped collections whose data could not be removed yet.
+    pub unfinished_drops: RefCell<Vec<CollectionId>>,
+    /// See [`ShardOptions::damaged`](crate::shard::ShardOptions::damaged).
+    pub damaged: crossbeam_channel::Receiver<CollectionId>,
 }
 
 impl CatalogOwner {

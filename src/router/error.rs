@@ -1,6 +1,7 @@
 //! Why the router could not serve a request.
 
 use super::registry::Shelved;
+use crate::backup::BackupError;
 use crate::query::QueryError;
 use crate::schema::SchemaError;
 use crate::shard::{ShardError, WriteError};
@@ -42,6 +43,8 @@ pub enum RouterError {
     Query(#[from] QueryError),
     #[error(transparent)]
     Shard(#[from] ShardError),
+    #[error("No snapshot was saved: {0}.")]
+    Backup(#[from] BackupError),
     /// A task panicked, or a reply was not of the kind asked for.
     #[error("Internal error: a core failed to answer. The server's log has the cause.")]
     NoAnswer,

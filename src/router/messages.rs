@@ -20,7 +20,7 @@ use crate::query::{Condition, Plan, Probe};
 use crate::runtime::Lane;
 use crate::schema::{Epoch, Patch, Schema};
 use crate::search::{Partial, Scoring, Selection, Statistics, Tallies};
-use crate::shard::{Advanced, AlterStep, Outcome, Recount, Updated, View, Write};
+use crate::shard::{Advanced, AlterStep, Outcome, Recount, Updated, Verdict, View, Write};
 use crate::store::CollectionId;
 
 pub(super) enum Request {
@@ -89,6 +89,7 @@ pub(super) enum ShardRequest {
     UpdateMatching(Arc<Schema>, Arc<Condition>, Box<Patch>),
     DeleteMatching(Arc<Condition>),
     Recount,
+    Verify,
 }
 
 pub(super) enum Reply {
@@ -122,6 +123,7 @@ pub(super) enum Reply {
     Written(Vec<Outcome>),
     Updated(Updated),
     Recounted(Recount),
+    Verified(Box<Verdict>),
     Advanced(Box<Advanced>),
     SchemaChanges(Vec<ChangeProgress>),
     Json(Box<serde_json::Value>),
@@ -148,9 +150,11 @@ impl Request {
 impl ShardRequest {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Write(..) | Self::UpdateMatching(..) | Self::DeleteMatching(_) | Self::Recount => {
-                Lane::Write
-            }
+            Self::Write(..)
+            | Self::UpdateMatching(..)
+            | Self::DeleteMatching(_)
+            | Self::Recount
+            | Self::Verify => Lane::Write,
             _ => Lane::Read,
         }
     }

@@ -92,7 +92,7 @@ impl Router {
     }
 
     /// Runs `job` on a side thread for each shard in turn, so that it never takes many threads.
-    async fn on_stores<T: Send + 'static>(
+    pub(super) async fn on_stores<T: Send + 'static>(
         &self,
         stores: &[Weak<ShardStore>],
         job: fn(&ShardStore) -> Result<T, StoreError>,
@@ -110,7 +110,7 @@ impl Router {
 
     /// The room on the data's file system.
     pub async fn disk_space(&self) -> Result<DiskSpace, RouterError> {
-        self.on_stores(&self.node.stores[..1], ShardStore::disk_space)
+        self.on_stores(&self.node.stores[..1], |store| store.disk().space())
             .await?
             .pop()
             .ok_or(RouterError::NoAnswer)

@@ -23,6 +23,7 @@ mod registry;
 mod search;
 mod serving;
 mod statistics_cache;
+mod upkeep;
 mod writes;
 
 use std::cell::RefCell;
@@ -49,12 +50,13 @@ use self::node::Node;
 use self::placement::ShardId;
 use self::statistics_cache::StatisticsCache;
 use crate::access::Buckets;
+pub use crate::backup::BackupError;
 use crate::runtime::{CoreId, Mesh, Pending, Semaphore};
 use crate::schema::DocumentReader;
 pub use crate::search::{Facet, Highlighter, Marked, Snippet, SnippetOptions, TierInfo};
 use crate::shard::Shard;
-pub use crate::shard::{Outcome, PartFigures, PartState, Recount, ShardError, Updated, WriteError};
-pub use crate::store::{DiskSpace, StorageFigures};
+pub use crate::shard::{Outcome, PartFigures, PartState, Recount, ShardError, Updated, Verdict, WriteError};
+pub use crate::store::{DiskSpace, StorageFigures, StoreError};
 use crate::text::Tokenizer;
 
 /// One core's way to all of the data.

@@ -14,8 +14,10 @@ use super::clock::{Clock, TimeBase};
 use super::messages::{Reply, Request};
 use super::placement::ShardId;
 use super::registry::Registry;
+use crate::backup::Place;
 use crate::host::{Layout, Neighbourhood};
 use crate::index::IndexOptions;
+use crate::memory::scaled;
 use crate::runtime::{
     Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn, start_with_share,
 };
@@ -30,16 +32,22 @@ const MAX_REQUESTS_IN_FLIGHT: usize = 2048;
 const MIN_REQUESTS_PER_PEER: usize = 32;
 /// The documents that one core may have on their way to shards.
 const MAX_WRITE_BYTES_IN_FLIGHT: usize = 64 << 20;
+const MAX_TAIL_BYTES: usize = 32 << 20;
+const MAX_DAMAGE_REPORTS: usize = 16;
 /// The parts that one core recovers side by side.
 const RECOVERING_PARTS: usize = 4;
 
 /// How a node is to run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct NodeOptions {
     /// The instruction set for kernels.
     pub simd: SimdLevel,
-    /// See [`ShardOptions::max_tail_bytes`].
-    pub max_tail_bytes: usize,
+    /// See [`ShardOptions::max_tail_bytes`]. By default it follows the memory budget.
+    pub max_tail_bytes: Option<usize>,
+    /// The free space under which writes are refused, if not the usual.
+    pub min_free_disk_bytes: Option<u64>,
+    /// Where snapshots may be put.
+    pub snapshot_root: Option<Place>,
 }
 
 /// Why the data could not be opened.
@@ -63,6 +71,7 @@ pub(super) struct Node {
     pub time: Arc<TimeBase>,
     recovering_cores: Arc<AtomicUsize>,
     pub stores: Vec<Weak<ShardStore>>,
+    pub snapshot_root: Option<Place>,
 }
 
 impl Node {
@@ -80,8 +89,8 @@ pub struct CoreSeed {
     /// Collections whose drop or copy was interrupted.
     dropped: Vec<CollectionId>,
     next_id: CollectionId,
-    /// Core 0 has it.
-    ledger: Option<Ledger>,
+    /// Core 0 has these.
+    owned: Option<(Ledger, crossbeam_channel::Receiver<CollectionId>)>,
 }
 
 /// Opens every shard and the catalog, for 1 to [`MAX_CORES`](super::MAX_CORES) cores. RocksDB's threads
@@ -91,8 +100,9 @@ pub fn open_node(
     options: NodeOptions,
     layout: &Layout,
 ) -> Result<Vec<CoreSeed>, OpenError> {
-    let (NodeOptions { simd, max_tail_bytes }, cores) = (options, layout.core_cpus.len());
-    let stores = start_with_share(Priority::Maintain, || directory.open_shards(cores))?;
+    let NodeOptions { simd, max_tail_bytes, min_free_disk_bytes, snapshot_root } = options;
+    let (max_tail_bytes, cores) = (max_tail_bytes.unwrap_or(scaled(MAX_TAIL_BYTES)), layout.core_cpus.len());
+    let stores = start_with_share(Priority::Maintain, || directory.open_shards(cores, min_free_disk_bytes))?;
     let stores: Vec<_> = stores.into_iter().map(Arc::new).collect();
     let stored = stores[0].catalog()?;
     let (dropped, live): (Vec<_>, Vec<_>) = stored.records.into_iter().partition(|record| record.is_dropped);
@@ -102,7 +112,8 @@ pub fn open_node(
     stores[0].read_records(Drawer::Registry, |path, json| registry.load(path, json))?;
     stores[0].read_records(Drawer::Analytics, |path, json| ledger.load(path, json))?;
     let catalog = Catalog { collections, dictionaries: Arc::new(stored.dictionaries), registry };
-    let mut ledger = Some(ledger);
+    let (report_damage, damaged) = crossbeam_channel::bounded(MAX_DAMAGE_REPORTS);
+    let mut owned = Some((ledger, damaged));
 
     let start_pools = |own_cores: usize| {
         let shards = (stores.len() * own_cores).div_ceil(cores);
@@ -113,6 +124,7 @@ pub fn open_node(
             file_pool: SidePool::new("file", Priority::Maintain, 2 * shards + 2)?,
             compute_pool: SidePool::new("compute", Priority::Serve, 8 * own_cores)?,
             write_pool: SidePool::new("write", Priority::Write, 2 * own_cores)?,
+            damaged: report_damage.clone(),
         })
     };
     let near = |own: &Neighbourhood| own.side_cpus.confining(|| start_pools(own.cores.len()));
@@ -124,6 +136,7 @@ pub fn open_node(
         time: time.clone(),
         recovering_cores: recovering_cores.clone(),
         stores: stores.iter().map(Arc::downgrade).collect(),
+        snapshot_root: snapshot_root.clone(),
     };
     let links = MeshLinks::full(cores, (MAX_REQUESTS_IN_FLIGHT / cores).max(MIN_REQUESTS_PER_PEER));
     let seed = |(core, links)| CoreSeed {
@@ -133,7 +146,7 @@ pub fn open_node(
         catalog: catalog.clone(),
         dropped: dropped.iter().map(|record| record.id).collect(),
         next_id: stored.next_id,
-        ledger: ledger.take(),
+        owned: owned.take(),
     };
     Ok(links.into_iter().enumerate().map(seed).collect())
 }
@@ -141,9 +154,11 @@ pub fn open_node(
 impl CoreSeed {
     /// Joins the mesh, on the core's own thread. The future that it returns recovers the core's data.
     pub async fn start(self, cpu: Option<usize>) -> (Rc<Router>, impl Future<Output = ()>) {
-        let Self { node, links, stores, catalog, dropped, next_id, ledger } = self;
+        let Self { node, links, stores, catalog, dropped, next_id, owned } = self;
         let mesh = Mesh::connect(links).await;
-        let owner = ledger.map(|ledger| CatalogOwner {
+        let owner = owned.map(|(ledger, damaged)| CatalogOwner {
+            damaged,
+            unfinished_drops: RefCell::default(),
             analytics: Keeper::new(ledger),
             store: stores[0].1.clone(),
             catalog: RefCell::new(catalog.clone()),
@@ -163,7 +178,7 @@ impl CoreSeed {
             reader: RefCell::default(),
             tokenizer: RefCell::new(Tokenizer::new(node.shard_options.index.simd)),
             statistics: RefCell::default(),
-            write_room: Semaphore::new(MAX_WRITE_BYTES_IN_FLIGHT),
+            write_room: Semaphore::new(scaled(MAX_WRITE_BYTES_IN_FLIGHT)),
             buckets: RefCell::default(),
             seen: RefCell::default(),
             ledger_turn: Semaphore::new(1),
@@ -183,14 +198,9 @@ impl CoreSeed {
 }
 
 impl Router {
-    /// Whether every shard can write. One whose latest write failed is tried again.
-    pub async fn takes_writes(&self) -> bool {
-        for store in self.node.stores.iter().filter_map(Weak::upgrade).filter(|store| store.is_failing()) {
-            if self.node.shard_options.commit_pool.run(move || store.probe()).await.is_err() {
-                return false;
-            }
-        }
-        true
+    /// Whether every shard has a working log, and room on its disk.
+    pub fn takes_writes(&self) -> bool {
+        self.node.stores.iter().filter_map(Weak::upgrade).all(|store| store.check_writable().is_ok())
     }
 
     async fn recover(self: Rc<Self>, catalog: Catalog, dropped: Vec<CollectionId>) {
@@ -202,12 +212,16 @@ impl Router {
         while let Some(newest) = recovering.next().await {
             self.node.time.resume_after(newest);
         }
+        for (_, shard) in &self.shards {
+            shard.warm().await;
+        }
         for collection in dropped {
             self.finish_drop(collection).await;
         }
         self.node.recovering_cores.fetch_sub(1, Ordering::AcqRel);
         if self.owner.is_some() {
             spawn(Priority::Maintain, self.clone().keep_house());
+            spawn(Priority::Maintain, self.clone().make_repairs());
         }
     }
 

@@ -25,6 +25,7 @@ pub(super) enum CatalogChange {
     Drop(String),
     Detect(CollectionId, Detections),
     Alter(CollectionId, SchemaChange),
+    Reindex(CollectionId),
     Clone { source: CollectionId, name: String, metadata: Option<Map<String, Value>>, copy_documents: bool },
     ImportDictionary { id: String, lines: Bytes },
     DeleteDictionary(String),
@@ -79,6 +80,11 @@ impl Router {
                     schema.changed(&change, dictionaries)
                 })
                 .await
+            }
+            CatalogChange::Reindex(id) => {
+                let same =
+                    |schema: &Schema, _: &_| Ok(schema.with_detected(&Detections::default())?.reindexed());
+                self.alter_as_owner(owner, id, same).await
             }
             CatalogChange::Clone { source, name, metadata, copy_documents } => {
                 let rename = move |schema: &Schema| schema.cloned_as(name, metadata);
@@ -159,7 +165,7 @@ impl Router {
     }
 
     /// Removes the data of a collection that is marked as dropped, then the mark. If that fails
-    /// the collection is gone all the same, and the next start tries again.
+    /// the collection is gone all the same, and it is tried again later.
     pub(super) async fn finish_drop(&self, id: CollectionId) {
         let Ok(owner) = self.owner() else { return };
         let finish = async {
@@ -167,7 +173,8 @@ impl Router {
             self.store(owner, move |store| store.remove_catalog_record(id)).await
         };
         if let Err(error) = finish.await {
-            tracing::error!(%error, "a dropped collection's data could not be removed");
+            tracing::error!(%error, "a dropped collection's data could not be removed yet");
+            owner.unfinished_drops.borrow_mut().push(id);
         }
     }
 

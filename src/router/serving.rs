@@ -117,6 +117,7 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
         }
         ShardRequest::Get(id) => Reply::Document(part.get(id).await),
         ShardRequest::Recount => Reply::Recounted(Box::pin(part.recount()).await?),
+        ShardRequest::Verify => Reply::Verified(Box::pin(part.verify()).await?.into()),
         ShardRequest::Count => Reply::Count(part.view().slice.live_count()),
         ShardRequest::Version => Reply::Count(part.view().version),
         ShardRequest::Absent(ids) => Reply::Absent(part.absent(ids).await),

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 use crate::budget::Resumable;
 use crate::index::TextTotals;
+use crate::memory::scaled;
 use crate::query::Plan;
 use crate::schema::FieldId;
 use crate::search::{Scoring, Statistics, StatisticsGatherer};
@@ -108,7 +109,7 @@ impl StatisticsCache {
         plan: &Plan,
         statistics: &Statistics,
     ) {
-        if self.words >= MAX_WORDS {
+        if self.words >= scaled(MAX_WORDS) {
             *self = Self::default();
         }
         let versions = views.iter().map(|view| view.version);

@@ -1,8 +1,6 @@
 //! Keeps the best hits of one segment.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
+use super::best::Best;
 use super::keys::{Entry, Keys, doc_of};
 use super::partial::Hit;
 use crate::index::{DocOrdinal, DocSet};
@@ -10,8 +8,8 @@ use crate::index::{DocOrdinal, DocSet};
 pub(super) struct Collector<'a> {
     keys: Keys<'a>,
     limit: usize,
-    best: BinaryHeap<Reverse<Entry>>,
-    /// What a new hit must beat: the worst of a full heap, or what other segments have set.
+    best: Best,
+    /// What a new hit must beat: the worst of a full page, or what other segments have set.
     bar: Entry,
     /// The order key that hits must follow.
     cursor: Option<&'a [u8]>,
@@ -23,7 +21,7 @@ pub(super) struct Collector<'a> {
 impl<'a> Collector<'a> {
     /// `limit` must not be 0.
     pub fn new(keys: Keys<'a>, limit: usize, cursor: Option<&'a [u8]>) -> Self {
-        let best = BinaryHeap::with_capacity(limit.min(256));
+        let best = Best::new(limit);
         Self { keys, limit, best, bar: [0; _], cursor, ceiling: [u64::MAX; _], entries: Vec::new() }
     }
 
@@ -58,7 +56,7 @@ impl<'a> Collector<'a> {
 
     /// Whether no later document can be a hit.
     pub fn is_finished(&self) -> bool {
-        self.keys.is_newest_first() && self.best.len() == self.limit
+        self.keys.is_newest_first() && self.best.room(self.limit) == 0
     }
 
     /// Drops from `set` documents that the first key alone rules out. They must follow all that were collected.
@@ -71,7 +69,7 @@ impl<'a> Collector<'a> {
             first if first > set.span().start => set.retain(|_, doc| doc.0 >= first),
             _ => {}
         }
-        set.trim(self.limit - self.best.len());
+        set.trim(self.best.room(self.limit));
     }
 
     /// Drops from `set` documents that the second key rules out, when at best they tie on the first.
@@ -119,22 +117,14 @@ impl<'a> Collector<'a> {
                 self.ceiling = self.ceiling.min(entry);
                 continue;
             }
-            if self.best.len() < self.limit {
-                self.best.push(Reverse(entry));
-            } else if let Some(mut worst) = self.best.peek_mut() {
-                worst.0 = entry;
-            }
-            if let Some(&Reverse(worst)) = self.best.peek().filter(|_| self.best.len() == self.limit) {
-                self.bar = worst;
-            }
+            self.bar = self.best.push(entry, self.limit).unwrap_or(self.bar);
         }
     }
 
     /// The hits, best first, with a score if that is a key.
     pub fn into_hits(self) -> Vec<Hit> {
-        let mut entries = self.best.into_vec();
-        self.keys.touch_stamps(entries.iter().map(|Reverse(entry)| doc_of(entry)));
-        entries.sort_unstable();
-        entries.iter().map(|Reverse(entry)| self.keys.hit(entry)).collect()
+        let entries = self.best.into_sorted(self.limit);
+        self.keys.touch_stamps(entries.iter().map(doc_of));
+        entries.iter().map(|entry| self.keys.hit(entry)).collect()
     }
 }

@@ -3,6 +3,7 @@
 //! A segment is searched a span at a time. The matcher finds the span's matches without scoring,
 //! which gives the count and the facets; a ranker then scores only those that can reach the page.
 
+mod best;
 mod collector;
 mod element;
 mod executor;

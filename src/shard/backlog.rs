@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::part::Part;
-use super::writer::MAX_COMMIT_BYTES;
+use super::writer::commit_bytes;
 use crate::schema::{Document, DocumentError, DocumentReader, Identified, Schema};
 use crate::store::{StoreError, StoredDocument};
 
@@ -32,12 +32,17 @@ impl Backlog {
         };
         part.options.file_pool.run(move || match next {
             Self::All { after } => {
-                let documents = store.documents_after(collection, after.as_deref(), MAX_COMMIT_BYTES)?;
-                Ok(documents.into_iter().map(|(id, stored)| (id, Some(stored))).collect())
+                let (mut page, mut bytes) = (Vec::new(), 0);
+                store.visit_documents(collection, after.as_deref(), |id, stored| {
+                    bytes += id.len() + stored.json.len();
+                    page.push((id.into(), Some(stored)));
+                    bytes < commit_bytes()
+                })?;
+                Ok(page)
             }
             Self::Ids(mut ids) => {
                 let (mut page, mut bytes) = (Vec::new(), 0);
-                while let Some(id) = ids.pop_front_if(|_| bytes < MAX_COMMIT_BYTES) {
+                while let Some(id) = ids.pop_front_if(|_| bytes < commit_bytes()) {
                     let stored = store.document(collection, &id)?;
                     bytes += stored.as_ref().map_or(0, |stored| stored.json.len());
                     page.push((id, stored));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::ShardError;
 use super::part::Part;
 use super::resolve::{Write, WriteError};
-use super::writer::{MAX_COMMIT_BYTES, QueuedWrite};
+use super::writer::{QueuedWrite, commit_bytes};
 use crate::query::Condition;
 use crate::runtime::{oneshot, pace};
 use crate::schema::{Epoch, Patch, Stamp};
@@ -70,7 +70,7 @@ impl Part {
                 let next_ids = async move || {
                     let (mut ids, mut bytes) = (Vec::<Box<str>>::new(), 0);
                     while let Some(document) =
-                        (bytes < MAX_COMMIT_BYTES).then(|| remaining.next_located()).flatten()
+                        (bytes < commit_bytes()).then(|| remaining.next_located()).flatten()
                     {
                         ids.push(String::from_utf8_lossy(document.id()).into());
                         bytes += document.json_len() + patch_bytes;
@@ -92,6 +92,9 @@ impl Part {
         ids: Vec<Box<str>>,
         patch: Option<&Patch>,
     ) -> Result<Updated, ShardError> {
+        if patch.is_some() {
+            self.admit().await?;
+        }
         let mut writes = Vec::with_capacity(ids.len());
         for id in ids.iter().cloned() {
             writes.push(match patch {

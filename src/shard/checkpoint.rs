@@ -6,12 +6,12 @@ use foldhash::HashMap;
 
 use super::part::{FileState, Part};
 use crate::index::{Segment, SegmentId, Slice};
-use crate::store::{Checkpoint, MIN_MAPPED_BYTES, SavedSegment, SegmentFile, SegmentFolder, StoreError};
+use crate::store::{Checkpoint, Fingerprint, MIN_MAPPED_BYTES, SavedSegment, SegmentFolder, StoreError};
 
 /// A segment that was only in memory, now in a file, and mapped from there if it is large.
 struct Written {
     id: SegmentId,
-    file: SegmentFile,
+    file: Fingerprint,
     mapped: Option<Segment>,
 }
 

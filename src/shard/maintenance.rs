@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Shard;
+use super::admission::check_memory;
 use super::merge_policy::{LARGE_BYTES, Size, choose};
-use super::part::Part;
+use super::part::{Part, Unsaved};
 use crate::index::LiveSegment;
+use crate::memory::{Claimant, budget};
 use crate::meters::{Timer, timed};
 use crate::runtime::{Priority, pace, release_free_memory, release_thread_memory, sleep, spawn};
 use crate::store::{MIN_MAPPED_BYTES, StoreError, is_resident, read_in_if_room, set_read_ahead};
@@ -23,13 +25,26 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// Small merges must be able to overtake a large one, or segments would pile up behind it.
 const MAX_MERGING_SEGMENTS: usize = 48;
 
+/// How many times the memory budget a merge's result may be. A merge holds a small share of that on the heap.
+const MERGED_PER_BUDGET: u64 = 1;
+
 /// Looks after the shard's parts for as long as it lives.
 pub(super) fn start(shard: &Rc<Shard>) {
+    let (store, pool) = (Arc::downgrade(&shard.store), shard.options.commit_pool.clone());
+    // A task of its own, and the writers' threads: other upkeep must not delay a shard's mending.
+    spawn(Priority::Maintain, async move {
+        while let Some(store) = store.upgrade() {
+            pool.run(move || store.tend()).await;
+            sleep(TICK).await;
+        }
+    });
     let shard = Rc::downgrade(shard);
     spawn(Priority::Maintain, async move {
         for round in 0.. {
             sleep(TICK).await;
             let Some(parts) = shard.upgrade().map(|shard| shard.parts()) else { return };
+            // Notes the end of a shortage, even if nobody is writing.
+            check_memory().ok();
             for part in &parts {
                 part.maintain();
                 part.forget_earlier_views();
@@ -45,15 +60,19 @@ pub(super) fn start(shard: &Rc<Shard>) {
 }
 
 impl Shard {
-    /// Frees the log and the memory that a burst of writes has left behind.
+    /// Frees the log and the memory that a burst of writes has left behind, and on a full disk the
+    /// room of what has been deleted.
     fn slim_down(&self) {
-        if !self.store.take_flush_due() {
+        let compacts = self.store.take_compaction_due();
+        if !self.store.take_flush_due() && !compacts {
             return;
         }
         release_thread_memory();
         let store = Arc::downgrade(&self.store);
         drop(self.options.file_pool.run(move || {
-            if let Some(Err(error)) = store.upgrade().map(|store| store.flush()) {
+            if let Some(Err(error)) =
+                store.upgrade().map(|store| if compacts { store.compact() } else { store.flush() })
+            {
                 tracing::error!(%error, "a flush failed; the writes are still in the log");
             }
             release_free_memory();
@@ -103,13 +122,20 @@ impl Part {
         let (view, merging) = (self.view(), self.merging.borrow());
         let free: Vec<_> = view.slice.segments().iter().filter(|live| !merging.contains(&live.id)).collect();
         let sizes: Vec<_> = free.iter().map(|live| Size::of(live)).collect();
-        let chosen = choose(&sizes, is_at_rest).filter(|_| merging.len() < MAX_MERGING_SEGMENTS)?;
+        let room =
+            self.store.disk().room_for_index().min((budget() as u64).saturating_mul(MERGED_PER_BUDGET));
+        // The smallest make no file.
+        let room = room.max(MIN_MAPPED_BYTES as u64);
+        let chosen = choose(&sizes, is_at_rest, room).filter(|_| merging.len() < MAX_MERGING_SEGMENTS)?;
         Some(chosen.into_iter().map(|at| free[at].clone()).collect())
     }
 
     fn checkpoint_is_due(&self, is_at_rest: bool) -> bool {
-        self.unsaved.get().is_some_and(|unsaved| {
+        let is_tight = Claimant::Unsaved.may_take(0).is_err();
+        let fits = |unsaved: &Unsaved| unsaved.tail_bytes as u64 <= self.store.disk().room_for_index();
+        self.unsaved.get().filter(fits).is_some_and(|unsaved| {
             unsaved.tail_bytes >= self.options.max_tail_bytes
+                || (is_tight && unsaved.tail_bytes >= REST_TAIL_BYTES)
                 || unsaved.since.elapsed() >= MAX_TAIL_AGE
                 || (is_at_rest && (unsaved.has_new_file || unsaved.tail_bytes >= REST_TAIL_BYTES))
         })

@@ -47,15 +47,16 @@ impl Size {
     }
 }
 
-/// The places in `sizes` of the segments to merge next, if any.
-pub(super) fn choose(sizes: &[Size], is_at_rest: bool) -> Option<Vec<usize>> {
+/// The places in `sizes` of the segments to merge next, if any, into one of at most `room` bytes.
+pub(super) fn choose(sizes: &[Size], is_at_rest: bool, room: u64) -> Option<Vec<usize>> {
     let mut smallest_first: Vec<usize> = (0..sizes.len()).collect();
     smallest_first.sort_by_key(|&at| sizes[at].live_bytes());
     let within_limits = |run: &[usize]| {
-        let (mut bytes, mut docs) = (0, 0);
+        let (mut bytes, mut live_bytes, mut docs) = (0, 0, 0);
         let fits = |&&at: &&usize| {
             (bytes, docs) = (bytes + sizes[at].bytes, docs + sizes[at].docs);
-            bytes <= MAX_MERGED_BYTES && docs <= MAX_SEGMENT_DOCS.into()
+            live_bytes += sizes[at].live_bytes();
+            live_bytes <= room && bytes <= MAX_MERGED_BYTES && docs <= MAX_SEGMENT_DOCS.into()
         };
         run.iter().take(MAX_FAN_IN).take_while(fits).copied().collect::<Vec<_>>()
     };
@@ -76,7 +77,10 @@ pub(super) fn choose(sizes: &[Size], is_at_rest: bool) -> Option<Vec<usize>> {
     };
     let mostly_deleted = || {
         let share = if is_at_rest { 10 } else { 3 };
-        sizes.iter().position(|size| size.deleted * share >= size.docs).map(|at| vec![at])
+        sizes
+            .iter()
+            .position(|size| size.deleted * share >= size.docs && size.live_bytes() <= room)
+            .map(|at| vec![at])
     };
     is_at_rest.then(at_rest).flatten().or_else(full_tier).or_else(mostly_deleted)
 }
@@ -88,7 +92,7 @@ mod tests {
     /// Merges until the policy is content, and returns the bytes that it wrote.
     fn settle(sizes: &mut Vec<Size>, is_at_rest: bool) -> u64 {
         let mut written = 0;
-        while let Some(mut chosen) = choose(sizes, is_at_rest) {
+        while let Some(mut chosen) = choose(sizes, is_at_rest, u64::MAX) {
             chosen.sort_unstable();
             let sources: Vec<_> = chosen.iter().rev().map(|&at| sizes.remove(at)).collect();
             let bytes = sources.iter().map(|size| size.live_bytes()).sum();
@@ -120,9 +124,17 @@ mod tests {
     #[test]
     fn one_write_does_not_rewrite_a_large_segment_but_many_deletes_do() {
         let large = Size { bytes: 100 << 20, docs: 100_000, deleted: 1 };
-        assert_eq!(choose(&[large, Size { bytes: 900, docs: 1, deleted: 0 }], true), None);
-        assert_eq!(choose(&[Size { deleted: 20_000, ..large }], false), None);
-        assert_eq!(choose(&[Size { deleted: 20_000, ..large }], true), Some(vec![0]));
-        assert_eq!(choose(&[Size { deleted: 40_000, ..large }], false), Some(vec![0]));
+        assert_eq!(choose(&[large, Size { bytes: 900, docs: 1, deleted: 0 }], true, u64::MAX), None);
+        assert_eq!(choose(&[Size { deleted: 20_000, ..large }], false, u64::MAX), None);
+        assert_eq!(choose(&[Size { deleted: 20_000, ..large }], true, u64::MAX), Some(vec![0]));
+        assert_eq!(choose(&[Size { deleted: 40_000, ..large }], false, u64::MAX), Some(vec![0]));
+    }
+
+    #[test]
+    fn a_merge_fits_the_room_that_there_is() {
+        let size = Size { bytes: 100 << 20, docs: 1000, deleted: 0 };
+        assert_eq!(choose(&[size; 5], true, 350 << 20), Some(vec![0, 1, 2]));
+        assert_eq!(choose(&[size, Size { deleted: 500, ..size }], true, 40 << 20), None);
+        assert_eq!(choose(&[size, Size { deleted: 1000, ..size }], true, 0), Some(vec![1]));
     }
 }

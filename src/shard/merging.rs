@@ -12,7 +12,7 @@ use super::writer::open_in_memory;
 use crate::budget::{Budget, Resumable};
 use crate::index::{DocMap, DocOrdinal, LiveSegment, Packer, Segment, SegmentId, SegmentMerger};
 use crate::runtime::{drive, pace};
-use crate::store::{MIN_MAPPED_BYTES, SegmentFile, StoreError};
+use crate::store::{Fingerprint, MIN_MAPPED_BYTES, StoreError};
 
 /// A merge hands its output to a side thread in pieces of about this size.
 const WRITE_BYTES: usize = 2 << 20;
@@ -27,6 +27,16 @@ impl Part {
         let is_current = || self.view().slice.segments().iter().any(|live| live.id == first);
         if !is_current() {
             return Ok(());
+        }
+        // Or damage would pass into a new file, under a checksum that vouches for it.
+        for source in sources.iter().filter(|source| source.segment.bytes().len() >= MIN_MAPPED_BYTES) {
+            if self.files.borrow().get(&source.id).is_some_and(|state| state.is_synced) {
+                self.check_file(source.id).await.inspect_err(|error| {
+                    if matches!(error, StoreError::Damaged { .. }) {
+                        self.options.damaged.try_send(self.collection).ok();
+                    }
+                })?;
+            }
         }
         let id = self.new_segment_id();
         let live_bytes: u64 = sources.iter().map(|source| Size::of(source).live_bytes()).sum();
@@ -111,7 +121,7 @@ impl Part {
         &self,
         id: SegmentId,
         sources: &[LiveSegment],
-    ) -> Result<Option<(SegmentFile, Segment, DocMap)>, StoreError> {
+    ) -> Result<Option<(Fingerprint, Segment, DocMap)>, StoreError> {
         let (schema, is_cold) = (self.view().schema.clone(), self.view().is_cold);
         let (sources, options, folder) = (sources.to_vec(), self.options.index, self.folder.clone());
         let (pool, is_closing) = (self.options.file_pool.clone(), self.is_closing.clone());

@@ -3,6 +3,7 @@
 //! A [`Part`] is one collection on one shard. It publishes immutable [`View`]s. One task writes to
 //! it, others merge and checkpoint it, and any number read whichever view they began with.
 
+mod admission;
 mod alteration;
 mod backlog;
 mod by_filter;
@@ -16,13 +17,16 @@ mod reads;
 mod recount;
 mod recovery;
 mod resolve;
+mod verification;
 mod writer;
 
 use std::cell::RefCell;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 pub use alteration::{Advanced, AlterStep, Destination};
@@ -31,11 +35,13 @@ pub use figures::{PartFigures, PartState};
 pub use part::{Part, PartStats, View};
 pub use recount::Recount;
 pub use resolve::{Outcome, Write, WriteError};
+pub use verification::Verdict;
 
 use crate::index::IndexOptions;
+use crate::memory::MemoryShortage;
 use crate::runtime::SidePool;
 use crate::schema::{Schema, Stamp};
-use crate::store::{CollectionId, ShardStore, StoreError};
+use crate::store::{CollectionId, ShardStore, StoreError, warm};
 
 /// What every shard is given.
 #[derive(Clone, Debug)]
@@ -53,6 +59,8 @@ pub struct ShardOptions {
     pub compute_pool: SidePool,
     /// The same for writers, so that neither they nor searches wait for the other.
     pub write_pool: SidePool,
+    /// Takes the collections whose index has been found damaged. It may be full: damage is found again.
+    pub damaged: crossbeam_channel::Sender<CollectionId>,
 }
 
 /// Why a shard cannot serve a collection.
@@ -67,6 +75,12 @@ pub enum ShardError {
     /// Reading or writing failed.
     #[error("Storage failed: {0}.")]
     Storage(Arc<StoreError>),
+    /// The memory budget is used up.
+    #[error(transparent)]
+    Memory(#[from] MemoryShortage),
+    /// Loading it panicked.
+    #[error("The collection could not be loaded. The server's log has the cause.")]
+    Unloadable,
     /// The server is shutting down.
     #[error("The server is stopping.")]
     Stopping,
@@ -111,12 +125,24 @@ impl Shard {
     /// Loads a stored collection's part. Returns the newest stamp in it.
     pub async fn recover(&self, collection: CollectionId, schema: Arc<Schema>) -> Stamp {
         let part = self.new_part(collection, schema.clone());
-        let recovered = part.recover().await;
+        // A record that panics the indexer would otherwise end every start.
+        let recovered =
+            AssertUnwindSafe(part.recover()).catch_unwind().await.unwrap_or(Err(ShardError::Unloadable));
         if let Err(error) = &recovered {
             tracing::error!(collection = schema.name(), %error, "the collection is unavailable");
+            part.halt(error.clone()).await;
         }
         self.parts.borrow_mut().insert(collection, recovered.as_ref().map(|_| part).map_err(Clone::clone));
         recovered.unwrap_or_default()
+    }
+
+    /// Reads in the busiest parts of every index, which checking the files may have pushed out again.
+    pub async fn warm(&self) {
+        let mut segments = Vec::new();
+        for part in self.parts() {
+            segments.extend(part.view().slice.segments().iter().map(|live| live.segment.clone()));
+        }
+        self.options.file_pool.run(move || segments.iter().for_each(|segment| warm(segment))).await;
     }
 
     /// Removes a collection's part and its data, if it has any here.
@@ -129,11 +155,7 @@ impl Shard {
         self.options.file_pool.run(move || store.purge(collection)).await?;
         // Nobody waits for the space.
         let store = Arc::downgrade(&self.store);
-        drop(
-            self.options
-                .file_pool
-                .run(move || store.upgrade().inspect(|store| store.reclaim(collection)).is_some()),
-        );
+        drop(self.options.file_pool.run(move || store.upgrade().map(|store| store.reclaim(collection))));
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use super::{ShardError, ShardOptions};
 use crate::index::{SegmentId, Slice};
 use crate::runtime::{Notify, Priority, Semaphore, pace, spawn};
 use crate::schema::{Epoch, Schema};
-use crate::store::{CollectionId, Progress, SegmentFile, SegmentFolder, ShardStore};
+use crate::store::{CollectionId, Fingerprint, Progress, SegmentFolder, ShardStore};
 
 /// A part as of one commit. A query pins its view, so what it returns is what it ranked.
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl PartStats {
 /// A segment's file, which only a checkpoint makes durable.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct FileState {
-    pub file: SegmentFile,
+    pub file: Fingerprint,
     pub is_synced: bool,
 }
 

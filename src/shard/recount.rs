@@ -54,24 +54,7 @@ pub(super) struct Repair {
 impl Part {
     /// Writes wait only while the reading of storage begins, and for any repair.
     pub async fn recount(self: &Rc<Self>) -> Result<Recount, ShardError> {
-        // A commit holds this lock from before its sync until its view, so now the two must agree.
-        let lock = self.view_lock.acquire(1).await;
-        let (view, store, collection) = (self.view(), self.store.clone(), self.collection);
-        let ((begun, has_begun), is_closing) = (oneshot::shared::<()>(), self.is_closing.clone());
-        let comparing = self.options.file_pool.run(move || {
-            let mut begun = Some(begun);
-            compare(&view, &store, collection, || {
-                begun.take();
-                !is_closing.load(Ordering::Relaxed)
-            })
-        });
-        has_begun.await.ok();
-        drop(lock);
-
-        let (mut recount, ids) = comparing.await?;
-        if let Some(reason) = self.closed.borrow().clone() {
-            return Err(reason);
-        }
+        let (mut recount, ids) = self.beside_storage(compare).await?;
         if !ids.is_empty() {
             let Recount { missing, surplus, .. } = recount;
             let collection = self.view().schema.name().to_owned();
@@ -87,6 +70,31 @@ impl Part {
         Ok(recount)
     }
 
+    /// Runs `read` on a side thread, with a view and with storage as it was then. It must pin storage
+    /// at once, and from then on call its last argument now and then, which says whether to go on.
+    pub(super) async fn beside_storage<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&View, &ShardStore, CollectionId, &mut dyn FnMut() -> bool) -> Result<T, StoreError>
+        + Send
+        + 'static,
+    ) -> Result<T, ShardError> {
+        // A commit holds this lock from before its sync until its view, so now the two must agree.
+        let lock = self.view_lock.acquire(1).await;
+        let (view, store, collection) = (self.view(), self.store.clone(), self.collection);
+        let ((begun, has_begun), is_closing) = (oneshot::shared::<()>(), self.is_closing.clone());
+        let reading = self.options.file_pool.run(move || {
+            let mut begun = Some(begun);
+            read(&view, &store, collection, &mut || {
+                begun.take();
+                !is_closing.load(Ordering::Relaxed)
+            })
+        });
+        has_begun.await.ok();
+        drop(lock);
+        let read = reading.await?;
+        self.closed.borrow().clone().map_or(Ok(read), Err)
+    }
+
     pub(super) async fn repair(self: &Rc<Self>, Repair { ids, done }: Repair) {
         done.send(self.reindex(Backlog::Ids(ids.into())).await).ok();
     }
@@ -97,10 +105,10 @@ fn compare(
     view: &View,
     store: &ShardStore,
     collection: CollectionId,
-    mut goes_on: impl FnMut() -> bool,
+    goes_on: &mut dyn FnMut() -> bool,
 ) -> Result<(Recount, Vec<Box<str>>), StoreError> {
     let (mut recount, mut ids) = (Recount { indexed: view.slice.live_count(), ..Recount::default() }, vec![]);
-    store.visit_ids(collection, |id| {
+    store.visit_documents(collection, None, |id, _| {
         recount.stored += 1;
         if view.slice.find(id).is_none() {
             recount.missing += 1;

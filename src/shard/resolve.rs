@@ -9,7 +9,7 @@ use indexmap::map::Entry;
 
 use super::ShardError;
 use super::part::View;
-use super::writer::MAX_COMMIT_BYTES;
+use super::writer::commit_bytes;
 use crate::index::{DocOrdinal, SegmentId, StoredDocuments};
 use crate::runtime::pace;
 use crate::schema::{Document, DocumentError, DocumentReader, Patch, Stamp};
@@ -148,7 +148,7 @@ pub(super) async fn resolve(sources: &Sources, writes: Vec<Write>) -> Resolution
     let mut states = IndexMap::with_capacity_and_hasher(writes.len(), foldhash::fast::RandomState::default());
     let mut resolution = Resolution { outcomes: Vec::with_capacity(writes.len()), ..Resolution::default() };
     let (mut reader, mut writes, mut patched_bytes) = (None, writes.into_iter(), 0);
-    while let Some(write) = (patched_bytes < MAX_COMMIT_BYTES).then(|| writes.next()).flatten() {
+    while let Some(write) = (patched_bytes < commit_bytes()).then(|| writes.next()).flatten() {
         let state = match states.entry(Box::<str>::from(write.id())) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {

@@ -15,16 +15,25 @@ use super::part::{Part, View};
 use super::recount::Repair;
 use super::resolve::{Outcome, Resolution, Sources, Write, resolve};
 use crate::index::{Concatenation, DocOrdinal, LiveSegment, Segment, SegmentBuilder, SegmentId, Slot};
+use crate::memory::scaled;
 use crate::runtime::{Priority, discard, drive, oneshot, pace};
 use crate::schema::{Document, Stamp};
 use crate::store::{Change, Commit, StoredDocument};
 
 /// Queued batches are joined into one commit until they reach this size.
-pub(super) const MAX_COMMIT_BYTES: usize = 4 << 20;
+const MAX_COMMIT_BYTES: usize = 4 << 20;
 /// A document is read in one step, so a batch with a larger one is indexed on a side thread.
 const MAX_INLINE_DOCUMENT_BYTES: usize = 64 << 10;
 /// Writes wait while a part has more segments than this and merges are under way.
 const MAX_SEGMENTS: usize = 64;
+
+pub(super) fn commit_bytes() -> usize {
+    scaled(MAX_COMMIT_BYTES)
+}
+
+fn only_deletes(writes: &[Write]) -> bool {
+    writes.iter().all(|write| matches!(write, Write::Delete(_)))
+}
 
 pub(super) enum QueuedWrite {
     Batch { writes: Vec<Write>, done: oneshot::Sender<Result<Vec<Outcome>, ShardError>> },
@@ -78,11 +87,19 @@ impl Part {
         mut writes: Vec<Write>,
         done: oneshot::Sender<Result<Vec<Outcome>, ShardError>>,
     ) {
+        if !only_deletes(&writes)
+            && let Err(shortage) = self.admit().await
+        {
+            done.send(Err(shortage)).ok();
+            return;
+        }
+        let has_room = self.has_room();
+        let joins = |next: &mut _| matches!(next, QueuedWrite::Batch { writes, .. } if has_room || only_deletes(writes));
         let size = |writes: &[Write]| writes.iter().map(Write::bytes).sum::<usize>();
         let mut bytes = size(&writes);
         let mut callers = vec![(writes.len(), done)];
-        while bytes < MAX_COMMIT_BYTES {
-            let next = self.queue.borrow_mut().pop_front_if(|next| matches!(next, QueuedWrite::Batch { .. }));
+        while bytes < commit_bytes() {
+            let next = self.queue.borrow_mut().pop_front_if(joins);
             let Some(QueuedWrite::Batch { writes: more, done }) = next else { break };
             bytes += size(&more);
             callers.push((more.len(), done));
@@ -146,7 +163,7 @@ impl Part {
         let segment = self.build_segment(view, added).await;
         let mut changes = Vec::new();
         if let Some(syncing) = syncing {
-            let commit = syncing.await.inspect_err(|error| tracing::error!(%error, "a commit failed"))?;
+            let commit = syncing.await?;
             self.progress.borrow_mut().advance(&commit);
             self.note_written(&commit);
             changes = commit.changes;

@@ -1,14 +1,15 @@
 //! The collections and stemming dictionaries, kept in shard 0's database.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 
 use super::error::{StoreError, damaged};
 use super::records::CollectionId;
 use super::shard_store::ShardStore;
+use super::tuning::DEFAULT;
 use crate::schema::{Dictionaries, Dictionary, SchemaRecord};
 
 const RECORD_TAG: u8 = b'c';
@@ -45,21 +46,20 @@ impl ShardStore {
     /// Reads the catalog.
     pub fn catalog(&self) -> Result<StoredCatalog, StoreError> {
         let mut records = Vec::new();
-        self.scan("default", (&[RECORD_TAG], &[RECORD_TAG + 1]), |_, value| {
-            records.push(serde_json::from_slice(value).map_err(|error| damaged(&self.path, error))?);
+        self.db.scan(DEFAULT, (&[RECORD_TAG], &[RECORD_TAG + 1]), |_, value| {
+            records.push(serde_json::from_slice(value).map_err(|error| damaged(&self.db.path, error))?);
             Ok(true)
         })?;
         let mut dictionaries = Dictionaries::new();
-        self.scan("default", (&[DICTIONARY_TAG], &[DICTIONARY_TAG + 1]), |key, value| {
+        self.db.scan(DEFAULT, (&[DICTIONARY_TAG], &[DICTIONARY_TAG + 1]), |key, value| {
             let dictionary = Dictionary::from_json(Bytes::copy_from_slice(value));
-            let dictionary = dictionary.map_err(|error| damaged(&self.path, error))?;
+            let dictionary = dictionary.map_err(|error| damaged(&self.db.path, error))?;
             dictionaries.insert(String::from_utf8_lossy(&key[1..]).into_owned(), Arc::new(dictionary));
             Ok(true)
         })?;
-        let next_id = match self.db.get(NEXT_ID_KEY).map_err(|source| self.failed(source))? {
-            Some(value) => serde_json::from_slice(&value).map_err(|error| damaged(&self.path, error))?,
-            None => CollectionId(0),
-        };
+        let read =
+            |value: &[u8]| serde_json::from_slice(value).map_err(|error| damaged(&self.db.path, error));
+        let next_id = self.db.get(DEFAULT, NEXT_ID_KEY, read)?.unwrap_or(CollectionId(0));
         Ok(StoredCatalog { records, dictionaries, next_id })
     }
 
@@ -69,29 +69,21 @@ impl ShardStore {
         record: &CatalogRecord,
         next_id: CollectionId,
     ) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        batch.put(
-            record.id.tagged(RECORD_TAG),
-            serde_json::to_vec(record).expect("a record has only string keys"),
-        );
-        batch.put(NEXT_ID_KEY, next_id.0.to_string());
-        self.write_synced(batch)
+        let json = serde_json::to_vec(record).expect("a record has only string keys");
+        let entries = [
+            (record.id.tagged(RECORD_TAG), Some(json)),
+            (NEXT_ID_KEY.into(), Some(next_id.0.to_string().into())),
+        ];
+        self.save_entries_or(&entries, || self.disk().is_catalog_in_doubt.store(true, Ordering::SeqCst))
     }
 
     /// Adds or replaces a stemming dictionary, or without `json` removes it, durably.
     pub fn save_dictionary(&self, id: &str, json: Option<&[u8]>) -> Result<(), StoreError> {
-        let (mut batch, key) = (WriteBatch::default(), [&[DICTIONARY_TAG], id.as_bytes()].concat());
-        match json {
-            Some(json) => batch.put(key, json),
-            None => batch.delete(key),
-        }
-        self.write_synced(batch)
+        self.save_entries(&[([&[DICTIONARY_TAG], id.as_bytes()].concat(), json.map(Vec::from))])
     }
 
     /// Forgets a collection whose data is gone from every shard.
     pub fn remove_catalog_record(&self, id: CollectionId) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        batch.delete(id.tagged(RECORD_TAG));
-        self.write_synced(batch)
+        self.save_entries(&[(id.tagged(RECORD_TAG), None)])
     }
 }

@@ -1,4 +1,4 @@
-//! What a shard's storage holds: its sizes, its ids, and compacting it on request.
+//! What a shard's storage holds: its sizes, and compacting or checking it on request.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,9 +6,10 @@ use std::path::Path;
 use rocksdb::{BottommostLevelCompaction, CompactOptions, properties};
 use serde::Serialize;
 
-use super::error::{Context, StoreError};
-use super::records::{CollectionId, DOCUMENT_KEY_HEAD};
-use super::shard_store::{DOCUMENTS, FAMILIES, ShardStore};
+use super::database::family;
+use super::error::StoreError;
+use super::shard_store::ShardStore;
+use super::tuning::{DOCUMENTS, FAMILIES};
 
 /// One column family, by RocksDB's own account.
 #[derive(Debug, Serialize)]
@@ -39,18 +40,9 @@ pub struct StorageFigures {
     pub background_errors: u64,
     /// Whether RocksDB is slowing or stopping writes, until compaction has caught up.
     pub write_stalled: bool,
-    /// Whether the latest write failed.
+    /// Whether a write has failed, and the shard has not recovered yet.
     pub write_failed: bool,
     pub families: BTreeMap<&'static str, FamilyFigures>,
-}
-
-/// The file system that holds the data.
-#[derive(Debug, Serialize)]
-#[allow(missing_docs, reason = "the names say it")]
-pub struct DiskSpace {
-    pub total_bytes: u64,
-    pub used_bytes: u64,
-    pub available_bytes: u64,
 }
 
 /// The size of the files under `path` that are `counted`. One that vanishes meanwhile counts for nothing.
@@ -66,11 +58,13 @@ fn bytes_under(path: &Path, counted: fn(&Path) -> bool) -> u64 {
 impl ShardStore {
     /// Its figures as they are now.
     pub fn figures(&self) -> Result<StorageFigures, StoreError> {
-        let property = |family, name: &properties::PropName| {
-            let value = self.db.property_int_value_cf(self.family(family), name);
-            value.map(Option::unwrap_or_default).map_err(|source| self.failed(source))
+        // One that is being opened again has only its files to tell of.
+        let db = self.db.instance().ok();
+        let property = |own, name: &properties::PropName| {
+            let value = db.as_ref().map_or(Ok(None), |db| db.property_int_value_cf(family(db, own), name));
+            self.db.named(value.map(Option::unwrap_or_default))
         };
-        let files = self.db.live_files().map_err(|source| self.failed(source))?;
+        let files = self.db.named(db.as_ref().map_or(Ok(Vec::new()), |db| db.live_files()))?;
         let mut families = BTreeMap::new();
         for family in FAMILIES {
             let mut files_by_level = Vec::new();
@@ -91,9 +85,9 @@ impl ShardStore {
         let shared = |name| property(DOCUMENTS, name);
         let segment_bytes = bytes_under(&self.segments, |_| true);
         Ok(StorageFigures {
-            disk_bytes: bytes_under(&self.path, |_| true) + segment_bytes,
+            disk_bytes: bytes_under(&self.db.path, |_| true) + segment_bytes,
             sst_bytes: families.values().map(|family| family.sst_bytes).sum(),
-            wal_bytes: bytes_under(&self.path, |file| file.extension().is_some_and(|own| own == "log")),
+            wal_bytes: bytes_under(&self.db.path, |file| file.extension().is_some_and(|own| own == "log")),
             segment_bytes,
             memtable_bytes: families.values().map(|family| family.memtable_bytes).sum(),
             block_cache_bytes: shared(properties::BLOCK_CACHE_USAGE)?,
@@ -104,42 +98,25 @@ impl ShardStore {
             write_stalled: shared(properties::IS_WRITE_STOPPED)?
                 + shared(properties::ACTUAL_DELAYED_WRITE_RATE)?
                 > 0,
-            write_failed: self.is_failing(),
+            write_failed: self.db.is_failing(),
             families,
-        })
-    }
-
-    /// The room on its file system.
-    pub fn disk_space(&self) -> Result<DiskSpace, StoreError> {
-        let disk = rustix::fs::statvfs(&self.path).map_err(std::io::Error::from);
-        let disk = disk.while_trying("measure the disk of", &self.path)?;
-        Ok(DiskSpace {
-            total_bytes: disk.f_blocks * disk.f_frsize,
-            used_bytes: disk.f_blocks.saturating_sub(disk.f_bfree) * disk.f_frsize,
-            available_bytes: disk.f_bavail * disk.f_frsize,
         })
     }
 
     /// Rewrites all of RocksDB's files, without what has been deleted or replaced. Writes go on.
     pub fn compact(&self) -> Result<(), StoreError> {
         self.flush()?;
-        let mut options = CompactOptions::default();
+        let (db, mut options) = (self.db.instance()?, CompactOptions::default());
         options.set_exclusive_manual_compaction(false);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
-        for family in FAMILIES {
-            self.db.compact_range_cf_opt(self.family(family), None::<&[u8]>, None::<&[u8]>, &options);
+        for name in FAMILIES {
+            db.compact_range_cf_opt(family(&db, name), None::<&[u8]>, None::<&[u8]>, &options);
         }
         Ok(())
     }
 
-    /// Gives `visit` each id that the collection had before the first call, while it returns true.
-    pub fn visit_ids(
-        &self,
-        collection: CollectionId,
-        mut visit: impl FnMut(&str) -> bool,
-    ) -> Result<(), StoreError> {
-        self.scan(DOCUMENTS, (&collection.prefix(), &collection.prefix_end()), |key, _| {
-            Ok(visit(&String::from_utf8_lossy(key.get(DOCUMENT_KEY_HEAD..).unwrap_or_default())))
-        })
+    /// Reads every entry, which checks RocksDB's checksums. The error names the first file that is damaged.
+    pub fn read_through(&self) -> Result<(), StoreError> {
+        FAMILIES.into_iter().try_for_each(|name| self.db.scan(name, (&[], &[u8::MAX; 5]), |_, _| Ok(true)))
     }
 }

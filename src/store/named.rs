@@ -1,10 +1,10 @@
 //! JSON records under paths of names, kept in shard 0's database beside the catalog.
 
-use rocksdb::WriteBatch;
 use serde::Serialize;
 
 use super::error::{StoreError, damaged};
 use super::shard_store::ShardStore;
+use super::tuning::DEFAULT;
 
 /// Whose records they are. The value is the first byte of their keys.
 #[derive(Clone, Copy, Debug)]
@@ -41,24 +41,17 @@ impl ShardStore {
         drawer: Drawer,
         mut load: impl FnMut(&[String], &[u8]) -> serde_json::Result<()>,
     ) -> Result<(), StoreError> {
-        self.scan("default", (&[drawer as u8, 0], &[drawer as u8, 1]), |key, json| {
+        self.db.scan(DEFAULT, (&[drawer as u8, 0], &[drawer as u8, 1]), |key, json| {
             let names =
                 key[2..].split(|&byte| byte == 0).map(|name| String::from_utf8_lossy(name).into_owned());
-            load(&names.collect::<Vec<_>>(), json).map_err(|error| damaged(&self.path, error))?;
+            load(&names.collect::<Vec<_>>(), json).map_err(|error| damaged(&self.db.path, error))?;
             Ok(true)
         })
     }
 
     /// Writes and removes records, durably, and all or none.
     pub fn save_records(&self, drawer: Drawer, records: Vec<Record>) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
-        for Record { path, json } in records {
-            let key = [&[drawer as u8], &path[..]].concat();
-            match json {
-                Some(json) => batch.put(key, json),
-                None => batch.delete(key),
-            }
-        }
-        self.write_synced(batch)
+        let entry = |Record { path, json }| ([&[drawer as u8], &path[..]].concat(), json);
+        self.save_entries(&Vec::from_iter(records.into_iter().map(entry)))
     }
 }

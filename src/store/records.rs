@@ -21,7 +21,7 @@ use bytes::Bytes;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
-use super::segment_file::SegmentFile;
+use super::fingerprint::Fingerprint;
 use crate::index::{SegmentId, Slot};
 use crate::schema::{Epoch, Stamp};
 
@@ -143,7 +143,7 @@ pub struct SavedSegment {
     /// Its name.
     pub id: SegmentId,
     /// What its file must hold.
-    pub file: SegmentFile,
+    pub file: Fingerprint,
     /// Its deleted documents.
     pub deleted: RoaringBitmap,
 }

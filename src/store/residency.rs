@@ -1,10 +1,9 @@
 //! Whether mapped segments are in memory, and bringing them back.
 
-use std::fs::read_to_string;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::segment_file::mapped_bytes;
+use crate::host::available_memory;
 use crate::index::Segment;
 
 /// The pages of a segment that one residency check looks at.
@@ -33,9 +32,18 @@ pub(super) fn has_room(more: u64) -> bool {
 pub fn read_in_if_room(segments: &[Arc<Segment>]) {
     for segment in segments.iter().filter(|_| has_room(0)) {
         set_read_ahead(segment, true);
-        let firsts = segment.bytes().iter().step_by(rustix::param::page_size());
-        std::hint::black_box(firsts.fold(0, |seen, byte| seen | byte));
+        touch(segment.bytes());
     }
+}
+
+/// Brings in the parts of a segment that nearly every search reads, whether or not the rest fits.
+pub fn warm(segment: &Segment) {
+    segment.busiest_parts().iter().for_each(|part| touch(part));
+}
+
+fn touch(bytes: &[u8]) {
+    let firsts = bytes.iter().step_by(rustix::param::page_size());
+    std::hint::black_box(firsts.fold(0, |seen, byte| seen | byte));
 }
 
 /// Whether a fault in a mapped segment also reads the pages around it. A merge needs them next, but for
@@ -55,50 +63,4 @@ fn advise(bytes: &[u8], advice: libc::c_int) {
     unsafe {
         libc::madvise(bytes.as_ptr().wrapping_sub(before).cast_mut().cast(), before + bytes.len(), advice)
     };
-}
-
-/// The bytes that the system could give this process without swapping, within its cgroups' limits.
-fn available_memory() -> u64 {
-    let system = read_to_string("/proc/meminfo").unwrap_or_default();
-    let kilobytes = system
-        .lines()
-        .find_map(|line| line.strip_prefix("MemAvailable:")?.strip_suffix("kB")?.trim().parse::<u64>().ok());
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    cgroup_limits(Path::new("/sys/fs/cgroup"), &groups).fold(kilobytes.unwrap_or(0) * 1024, u64::min)
-}
-
-/// The limit of each of `groups` that has one, and of those above them, in either version of cgroups.
-fn cgroup_limits(root: &Path, groups: &str) -> impl Iterator<Item = u64> {
-    let files = groups.lines().filter_map(move |line| match line.split_once(':')?.1.split_once(":/")? {
-        ("", group) => Some((root.to_owned(), group, "memory.max")),
-        ("memory", group) => Some((root.join("memory"), group, "memory.limit_in_bytes")),
-        _ => None,
-    });
-    files.flat_map(|(root, group, name)| {
-        Path::new(group)
-            .ancestors()
-            .filter_map(move |group| read_to_string(root.join(group).join(name)).ok()?.trim().parse().ok())
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn limits_come_from_a_group_and_those_above_it() {
-        let root = tempfile::tempdir().unwrap();
-        for (file, text) in [
-            ("a/memory.max", "300\n"),
-            ("a/b/memory.max", "max\n"),
-            ("other/memory.max", "1\n"),
-            ("memory/c/memory.limit_in_bytes", "200\n"),
-        ] {
-            let path = root.path().join(file);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, text).unwrap();
-        }
-        let limits: Vec<_> = cgroup_limits(root.path(), "4:memory:/c\n2:cpu:/other\n0::/a/b\n").collect();
-        assert_eq!(limits, [200, 300]);
-    }
 }

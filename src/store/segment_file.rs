@@ -4,27 +4,22 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, mpsc};
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::directory::sync_path;
-use super::error::{Context, StoreError, damaged};
+use super::error::{Context, StoreError, damaged, unless_missing};
+use super::fingerprint::Fingerprint;
 use super::residency::has_room;
 use crate::index::{Segment, SegmentId, concatenate};
 
 /// A smaller segment lives on the heap: a process may have only so many mappings.
 pub const MIN_MAPPED_BYTES: usize = 1 << 20;
-const EXTENSION: &str = "segment";
-
-/// What a whole segment file looks like.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SegmentFile {
-    bytes: u64,
-    checksum: u64,
-}
+/// How the names of segment files end.
+pub const SEGMENT_EXTENSION: &str = "segment";
 
 /// The files of one collection on one shard.
 #[derive(Clone, Debug)]
@@ -38,7 +33,7 @@ impl SegmentFolder {
     }
 
     fn file(&self, id: SegmentId) -> PathBuf {
-        self.path.join(format!("{}.{EXTENSION}", id.0))
+        self.path.join(format!("{}.{SEGMENT_EXTENSION}", id.0))
     }
 
     /// Starts a segment's file.
@@ -63,14 +58,35 @@ impl SegmentFolder {
     }
 
     /// Opens a file from an earlier run, if every byte is as it was written.
-    pub fn open_checked(&self, id: SegmentId, expected: SegmentFile) -> Result<Segment, StoreError> {
+    pub fn open_checked(&self, id: SegmentId, expected: Fingerprint) -> Result<Segment, StoreError> {
         let path = self.file(id);
         let bytes = read_or_map(&path)?;
-        let found = SegmentFile { bytes: bytes.len() as u64, checksum: xxh3_64(&bytes) };
-        if found != expected {
-            return Err(damaged(&path, format!("expected {expected:x?}, found {found:x?}")));
-        }
+        expected.expect(Fingerprint::of(&bytes), &path)?;
         Segment::open(bytes).map_err(|error| damaged(&path, error))
+    }
+
+    /// Fails unless a file is still as it was written.
+    pub fn check(&self, id: SegmentId, expected: Fingerprint) -> Result<(), StoreError> {
+        let path = self.file(id);
+        match Fingerprint::of_file(&path, u64::MAX) {
+            Err(StoreError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {
+                Err(damaged(&path, "it is missing"))
+            }
+            found => expected.expect(found?, &path),
+        }
+    }
+
+    /// Gives some files a second name in the folder `target`. One that is missing is left to be rebuilt.
+    pub(super) fn link_into(
+        &self,
+        target: &Path,
+        mut ids: impl Iterator<Item = SegmentId>,
+    ) -> Result<(), StoreError> {
+        fs::create_dir_all(target).while_trying("create", target)?;
+        let target = Self::new(target.to_owned());
+        ids.try_for_each(|id| {
+            unless_missing(fs::hard_link(self.file(id), target.file(id))).while_trying("link", &self.file(id))
+        })
     }
 
     /// Makes these files, and their names, durable.
@@ -86,7 +102,7 @@ impl SegmentFolder {
     /// Removes one segment's file.
     pub fn remove_file(&self, id: SegmentId) -> Result<(), StoreError> {
         let path = self.file(id);
-        fs::remove_file(&path).while_trying("remove", &path)
+        unless_missing(fs::remove_file(&path)).while_trying("remove", &path)
     }
 
     /// Removes every file but those of `kept`.
@@ -98,7 +114,9 @@ impl SegmentFolder {
         let kept: Vec<_> = kept.iter().map(|&id| self.file(id)).collect();
         for entry in entries {
             let path = entry.while_trying("list", &self.path)?.path();
-            if path.extension().is_some_and(|extension| extension == EXTENSION) && !kept.contains(&path) {
+            if path.extension().is_some_and(|extension| extension == SEGMENT_EXTENSION)
+                && !kept.contains(&path)
+            {
                 fs::remove_file(&path).while_trying("remove", &path)?;
             }
         }
@@ -106,10 +124,7 @@ impl SegmentFolder {
     }
 
     pub(super) fn remove(&self) -> Result<(), StoreError> {
-        match fs::remove_dir_all(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.while_trying("remove", &self.path),
-        }
+        unless_missing(fs::remove_dir_all(&self.path)).while_trying("remove", &self.path)
     }
 }
 
@@ -144,9 +159,9 @@ impl SegmentFileWriter {
     }
 
     /// Keeps the file. It is not synced yet: most are merged away before a checkpoint needs them.
-    pub fn finish(mut self) -> SegmentFile {
+    pub fn finish(mut self) -> Fingerprint {
         self.draft.0 = None;
-        SegmentFile { bytes: self.bytes, checksum: self.hasher.digest() }
+        Fingerprint { bytes: self.bytes, checksum: self.hasher.digest() }
     }
 }
 
@@ -165,6 +180,7 @@ fn read_or_map(path: &Path) -> Result<Bytes, StoreError> {
         // SAFETY: a segment file is never changed once written, and the directory's lock keeps
         // other servers away from it.
         let map = unsafe { options.map(&file) }?;
+        LazyLock::force(&UNMAPPER);
         MAPPED_BYTES.fetch_add(map.len() as u64, Ordering::Relaxed);
         Ok(Bytes::from_owner(Mapping(Some(map))))
     };
@@ -172,6 +188,12 @@ fn read_or_map(path: &Path) -> Result<Bytes, StoreError> {
 }
 
 static MAPPED_BYTES: AtomicU64 = AtomicU64::new(0);
+/// Its thread starts with the first mapping, from a side thread. Without it, a send drops the mapping.
+static UNMAPPER: LazyLock<mpsc::Sender<Mmap>> = LazyLock::new(|| {
+    let (sender, maps) = mpsc::channel();
+    std::thread::Builder::new().name("shrike-unmap".into()).spawn(|| maps.into_iter().for_each(drop)).ok();
+    sender
+});
 
 /// The size of all the segments that this process has mapped.
 pub(super) fn mapped_bytes() -> u64 {
@@ -188,10 +210,9 @@ impl AsRef<[u8]> for Mapping {
 
 impl Drop for Mapping {
     /// The last user is often a reactor, and unmapping a removed file frees all its pages, which
-    /// takes milliseconds. If no thread can be had, it is done here after all.
+    /// takes milliseconds.
     fn drop(&mut self) {
         MAPPED_BYTES.fetch_sub(self.as_ref().len() as u64, Ordering::Relaxed);
-        let map = self.0.take();
-        std::thread::Builder::new().name("shrike-unmap".into()).spawn(move || drop(map)).ok();
+        self.0.take().map(|map| UNMAPPER.send(map));
     }
 }

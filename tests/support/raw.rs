@@ -31,10 +31,11 @@ impl Raw {
     }
 
     /// Sends an import to a server that may die. Returns the results that came, and whether all did.
-    pub fn import_upserts(address: SocketAddr, lines: &str) -> (Vec<Value>, bool) {
+    pub fn import_upserts(address: SocketAddr, collection: &str, lines: &str) -> (Vec<Value>, bool) {
         let head = format!("X-TYPESENSE-API-KEY: {KEY}\r\nContent-Length: {}", lines.len());
-        let request =
-            format!("POST /collections/c/documents/import?action=upsert HTTP/1.1\r\n{head}\r\n\r\n{lines}");
+        let request = format!(
+            "POST /collections/{collection}/documents/import?action=upsert HTTP/1.1\r\n{head}\r\n\r\n{lines}"
+        );
         let mut body = Vec::new();
         let reply = TcpStream::connect(address).ok().and_then(|mut stream| {
             stream.write_all(request.as_bytes()).ok();

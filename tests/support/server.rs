@@ -44,6 +44,10 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
+fn did_not_start<T>(log: String) -> T {
+    panic!("the server did not start:\n{log}")
+}
+
 pub struct Server {
     client: Client,
     child: Child,
@@ -96,15 +100,33 @@ impl Server {
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
     }
 
-    fn start_in(folder: Arc<TempDir>, flags: &[&str]) -> Self {
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    /// A server on the directory `data` in `folder`.
+    pub fn start_in(folder: Arc<TempDir>, flags: &[&str]) -> Self {
+        Self::try_start_in(folder, flags).unwrap_or_else(did_not_start)
+    }
+
+    /// The same, or the log of one that did not start.
+    pub fn try_start_in(folder: Arc<TempDir>, flags: &[&str]) -> Result<Self, String> {
         let mut command = command();
         command.args(["--api-key", KEY, "--listen", "127.0.0.1:0", "--spin-us", "0", "--data-dir"]);
         command.arg(folder.path().join("data")).args(flags);
-        Self::launch(command, folder)
+        Self::try_launch(command, folder)
     }
 
     /// Runs `command` until the server is ready. `folder` is removed with it.
-    pub fn launch(mut command: Command, folder: Arc<TempDir>) -> Self {
+    pub fn launch(command: Command, folder: Arc<TempDir>) -> Self {
+        Self::try_launch(command, folder).unwrap_or_else(did_not_start)
+    }
+
+    fn try_launch(mut command: Command, folder: Arc<TempDir>) -> Result<Self, String> {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (lines, log) =
             (BufReader::new(child.stderr.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
@@ -122,9 +144,9 @@ impl Server {
         });
         let Ok(address) = announced.recv_timeout(PATIENCE) else {
             child.kill().and_then(|()| child.wait()).unwrap();
-            panic!("the server did not start:\n{}", log.lock().unwrap());
+            return Err(log.lock().unwrap().clone());
         };
-        Self { client: Client::new(address, KEY), child, log, folder }
+        Ok(Self { client: Client::new(address, KEY), child, log, folder })
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -142,11 +164,11 @@ impl Server {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn expect_clean_exit(&mut self) {
-        wait_until("the server to stop", || self.child.try_wait().unwrap().is_some());
+        wait_until("the server to stop", || !self.is_running());
         assert!(self.child.wait().unwrap().success(), "an unclean stop");
     }
 
@@ -157,12 +179,25 @@ impl Server {
 
     /// Starts again on the same data, once stopped or killed.
     pub fn resume(&mut self, flags: &[&str]) {
-        *self = Self::start_in(self.folder.clone(), flags);
+        self.try_resume(flags).unwrap_or_else(did_not_start)
+    }
+
+    pub fn try_resume(&mut self, flags: &[&str]) -> Result<(), String> {
+        Self::try_start_in(self.folder.clone(), flags).map(|server| *self = server)
+    }
+
+    /// Requires that every file is whole, and that every index agrees with its documents.
+    #[track_caller]
+    pub fn expect_sound(&self) {
+        let report = self.post("/operations/verify", json!({})).json(200);
+        let mut collections = report["collections"].as_object().unwrap().values();
+        assert!(report["success"] == true && collections.all(|own| own["state"] == "sound"), "{report}");
     }
 
     /// Runs `check` now, after a kill, and after the index has been rebuilt from the documents.
     pub fn in_every_state(&mut self, check: impl Fn(&Self)) {
         check(self);
+        self.expect_sound();
         self.kill();
         self.resume(&["--cores", "2"]);
         check(self);

@@ -19,6 +19,7 @@ use super::documents::{action, dirty_values};
 use super::error::ApiError;
 use super::reply;
 use crate::http::{BodyError, RequestBody, Response};
+use crate::memory::scaled;
 use crate::meters::{Operation, note_request};
 use crate::router::{Action, BatchOutcome, CollectionRef, Router};
 use crate::runtime::{Permit, Priority, Semaphore, channel, pace, spawn};
@@ -103,7 +104,7 @@ impl Import {
         mut body: RequestBody,
         sender: channel::LocalSender<SentBatch>,
     ) -> Result<(), BodyError> {
-        let room = Semaphore::new(MAX_BYTES_IN_FLIGHT);
+        let room = Semaphore::new(scaled(MAX_BYTES_IN_FLIGHT));
         let mut splitter = LineSplitter::default();
         loop {
             // If the body breaks off, its unfinished line is dropped with the splitter.
@@ -114,7 +115,7 @@ impl Import {
             let lines = if is_last { splitter.finish().into_iter().collect() } else { lines };
             let (per_batch, bytes) = match self.action {
                 Action::Update | Action::Emplace if self.return_doc => {
-                    (ECHOED_PATCHES_PER_BATCH, MAX_BYTES_IN_FLIGHT / 2)
+                    (ECHOED_PATCHES_PER_BATCH, scaled(MAX_BYTES_IN_FLIGHT) / 2)
                 }
                 _ => (usize::MAX, bytes),
             };

@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 use crate::api::error::ApiError;
 use crate::api::reply::JsonText;
 use crate::http::{BodyError, ResponseBody};
+use crate::memory::scaled;
 use crate::router::Outcome;
 use crate::runtime::Notify;
 
@@ -78,7 +79,7 @@ impl Results {
     }
 
     pub async fn wait_for_room(&self) {
-        self.changed.until(|| self.state.borrow().unread_bytes < MAX_UNREAD_BYTES).await;
+        self.changed.until(|| self.state.borrow().unread_bytes < scaled(MAX_UNREAD_BYTES)).await;
     }
 
     /// Waits for the first result. Until then a broken body can still get a status of its own, and

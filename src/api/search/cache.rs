@@ -10,6 +10,7 @@ use crate::access::Grant;
 use crate::api::KEY_NAME;
 use crate::api::error::ApiError;
 use crate::api::params::Params;
+use crate::memory::scaled;
 use crate::meters::{Cache, note_lookup};
 use crate::recent::Recent;
 use crate::router::{CollectionRef, Freshness, Router, unix_seconds};
@@ -30,7 +31,7 @@ pub(in crate::api) struct ReplyCache(RefCell<Recent<Vec<u8>, Entry>>);
 
 impl Default for ReplyCache {
     fn default() -> Self {
-        Self(RefCell::new(Recent::new(MAX_BYTES)))
+        Self(RefCell::new(Recent::new(scaled(MAX_BYTES))))
     }
 }
 

@@ -27,6 +27,7 @@ use super::params::Params;
 use super::{reply, slow};
 use crate::access::Grant;
 use crate::http::{RequestBody, Response};
+use crate::memory::Claimant;
 use crate::meters::Laps;
 use crate::query::Scope;
 use crate::router::{CollectionRef, Router, RouterError, SearchResults, ShardError};
@@ -174,6 +175,8 @@ async fn find(
             "This page's documents are over the limit of {MAX_PAGE_BYTES} bytes. Lower `per_page`."
         )));
     }
+    // The reply is built, and may then be copied or compressed.
+    Claimant::Reader.may_take(2 * page.document_bytes).map_err(ShardError::from)?;
     Ok(page)
 }
 

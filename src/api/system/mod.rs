@@ -7,6 +7,7 @@ pub(super) mod stats;
 pub(super) mod status;
 pub(super) mod storage;
 pub(super) mod typesense;
+pub(super) mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -27,8 +28,8 @@ pub(super) fn health(is_ok: bool) -> Response {
     reply::json(status, &json!({ "ok": is_ok }))
 }
 
-pub(super) async fn ready(router: &Router) -> Response {
-    health(router.is_ready() && router.takes_writes().await)
+pub(super) fn ready(router: &Router) -> Response {
+    health(router.is_ready() && router.takes_writes())
 }
 
 /// Open to all, as the console's files hold no data.

@@ -8,6 +8,7 @@ use crate::api::error::ApiError;
 use crate::api::reply;
 use crate::host::ProcessUsage;
 use crate::http::Response;
+use crate::memory;
 use crate::router::CoreStats;
 
 const DEFAULT_LISTED_CONNECTIONS: u64 = 100;
@@ -15,7 +16,7 @@ const MAX_LISTED_CONNECTIONS: u64 = 10_000;
 
 pub async fn status(call: &Call<'_>) -> Result<Response, ApiError> {
     let (router, cores) = (call.router, visible_stats(call, 0).await?);
-    let (uptime, simd, writable) = (router.uptime(), router.simd(), router.takes_writes().await);
+    let (uptime, simd, writable) = (router.uptime(), router.simd(), router.takes_writes());
     let process = from_kernel(router, ProcessUsage::read).await.ok();
     let describe = move || {
         let totals = by_collection(&cores);
@@ -47,6 +48,7 @@ pub async fn status(call: &Call<'_>) -> Result<Response, ApiError> {
             "uptime_seconds": uptime.as_secs_f64(),
             "simd": simd.name(),
             "writable": writable,
+            "memory": {"budget_bytes": memory::budget(), "live_bytes": memory::live_bytes()},
             "process": process,
             "cores": cores.iter().map(core).collect::<Value>(),
             "collections": collections,

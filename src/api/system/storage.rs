@@ -7,7 +7,7 @@ use crate::api::call::Call;
 use crate::api::error::ApiError;
 use crate::api::reply;
 use crate::http::Response;
-use crate::router::{Recount, RouterError, ShardError, StorageFigures};
+use crate::router::{CollectionRef, Recount, RouterError, ShardError, StorageFigures};
 
 fn sum(shards: &[StorageFigures], figure: fn(&StorageFigures) -> u64) -> u64 {
     shards.iter().map(figure).sum()
@@ -33,15 +33,20 @@ pub async fn compact(call: &Call<'_>) -> Result<Response, ApiError> {
     Ok(reply::ok(&json!({"success": true, "bytes_before": before, "bytes_after": size().await?})))
 }
 
-pub async fn update_counters(call: &Call<'_>) -> Result<Response, ApiError> {
-    let mut asked = call.router.collections();
-    asked.retain(|collection| call.scope().covers(collection.schema.name()));
+/// The one that `collection` names, or else all that the key covers.
+pub(super) fn chosen_collections(call: &Call<'_>) -> Result<Vec<CollectionRef>, ApiError> {
     if let Some(name) = call.params.get("collection") {
         call.permit(name)?;
-        asked = vec![call.router.collection(name)?];
+        return Ok(vec![call.router.collection(name)?]);
     }
+    let mut all = call.router.collections();
+    all.retain(|collection| call.scope().covers(collection.schema.name()));
+    Ok(all)
+}
+
+pub async fn update_counters(call: &Call<'_>) -> Result<Response, ApiError> {
     let (mut total, mut collections) = (Recount::default(), Map::new());
-    for collection in asked {
+    for collection in chosen_collections(call)? {
         let recount = match call.router.recount(&collection).await {
             Err(RouterError::Shard(ShardError::Dropped)) => continue,
             recount => recount?,

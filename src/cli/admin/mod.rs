@@ -3,6 +3,7 @@
 mod catalog;
 mod status;
 mod top;
+mod upkeep;
 
 pub(super) use self::catalog::read_schema;
 use self::catalog::{Aliases, Collections, Keys};
@@ -41,6 +42,16 @@ enum Task {
     /// Give back the room that deleted documents take in RocksDB. Searches and writes go on.
     #[command(visible_alias = "compaction")]
     Compact,
+    /// Save one instant of all the data under the server's --snapshot-root. Searches and writes go on.
+    Snapshot {
+        /// A new path under that root [default: the time]
+        name: Option<String>,
+    },
+    /// Check every file, and the indexes against the documents. An index that is wrong is rebuilt.
+    Verify {
+        /// Only this one
+        collection: Option<String>,
+    },
     /// Watch each core's load and latency, until Ctrl-C.
     Top(top::Top),
 }
@@ -58,6 +69,8 @@ impl Admin {
                 let sizes = client.call("POST", &["operations", "db", "compact"], &[], None)?;
                 Ok(output.print(&sizes, status::compacted)?)
             }
+            Task::Snapshot { name } => upkeep::snapshot(client, output, name.as_deref()),
+            Task::Verify { collection } => upkeep::verify(client, output, collection.as_deref()),
             Task::Top(top) => top.run(client, output),
         }
     }

@@ -33,6 +33,13 @@ pub(super) struct ColumnSections {
     listing: Option<(Section, Section)>,
 }
 
+impl ColumnSections {
+    pub fn whole(self) -> Section {
+        let last = self.listing.map(|(_, ordinals)| ordinals).or(self.elements).unwrap_or(self.ordinals);
+        self.values.whole().through(last)
+    }
+}
+
 fn ordinal_bytes(value_count: usize) -> usize {
     match value_count {
         0..=0xff => 1,

@@ -59,6 +59,16 @@ pub(super) struct DictionarySections {
     word_count: u32,
 }
 
+impl DictionarySections {
+    pub fn whole(&self) -> Section {
+        let terms = match &self.terms {
+            TermSections::Table(table) => table.whole(),
+            TermSections::Fst(section) => *section,
+        };
+        terms.through(self.headers)
+    }
+}
+
 enum TermWriter {
     Table(TableWriter),
     Fst(Box<fst::MapBuilder<Vec<u8>>>),

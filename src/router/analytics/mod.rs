@@ -25,6 +25,7 @@ use super::error::RouterError;
 use super::messages::{Reply, Request, expect_reply};
 use super::registry::Registry;
 use super::{Router, unix_time};
+use crate::memory::scaled;
 use crate::runtime::{CoreId, Semaphore, sleep};
 use crate::store::Drawer;
 use crate::text::fold_case;
@@ -150,7 +151,7 @@ impl Router {
         };
         let texts = ids.iter().chain([&query.q, &query.filter_by, &query.analytics_tag]);
         let mut seen = self.seen.borrow_mut();
-        let has_room = seen.bytes < MAX_SEEN_BYTES;
+        let has_room = seen.bytes < scaled(MAX_SEEN_BYTES);
         if has_room {
             seen.bytes +=
                 size_of::<Observation>() + user.len() + texts.map(|text| text.len() + 16).sum::<usize>();

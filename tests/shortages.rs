@@ -1,0 +1,265 @@
+//! Without disk, memory or descriptors, or when a sync fails: clear errors, nothing lost, and no restart.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::{Resource, Rlimit, prlimit};
+use serde_json::{Value, json};
+
+use crate::support::syscalls::{Act, Answer, Call, intercepting};
+use crate::support::{Client, Server, Volume, wait_until};
+
+fn create(client: &Client, name: &str) {
+    client.create(json!({"name": name, "fields": [{"name": "n", "type": "int32"}]}));
+}
+
+/// About a kilobyte each, which does not compress.
+fn documents(ids: std::ops::Range<u64>) -> Vec<Value> {
+    let document = |n: u64| {
+        let mut rng = fastrand::Rng::with_seed(n);
+        json!({"id": n.to_string(), "n": n, "noise": String::from_iter((0..1000).map(|_| rng.alphanumeric()))})
+    };
+    ids.map(document).collect()
+}
+
+/// Imports into `c` until some line is refused. Returns those that were stored, and the refusal.
+fn import_until_refused(client: &Client, from: u64) -> (Vec<Value>, String) {
+    let mut stored = Vec::new();
+    for start in (from..from + 400_000).step_by(500) {
+        let (sent, mut refusal) = (documents(start..start + 500), None);
+        for (result, document) in client.import_results("c", "create", &sent).into_iter().zip(sent) {
+            match result["success"] == true {
+                true => stored.push(document),
+                false => refusal = Some(result),
+            }
+        }
+        if let Some(refusal) = refusal {
+            assert_eq!(refusal["code"], 503);
+            return (stored, refusal["error"].as_str().unwrap().to_owned());
+        }
+    }
+    panic!("nothing was refused");
+}
+
+/// Sends a request until it gets no 503.
+fn persist(client: &Client, method: &str, path: &str, body: Value) -> Value {
+    let mut reply = None;
+    wait_until(path, || reply.insert(client.send(method, path, body.to_string())).status != 503);
+    let reply = reply.unwrap();
+    assert!(reply.status < 300, "{}", reply.body);
+    serde_json::from_str(&reply.body).unwrap()
+}
+
+fn wait_until_ready(server: &Server) {
+    wait_until("writes to be taken again", || server.get("/ready").status == 200);
+}
+
+/// The ids, which the export gives oldest first, and a check that the index agrees with storage.
+fn expect_holds(server: &Server, expected: &[Value]) {
+    let ids = |documents: &[Value]| Vec::from_iter(documents.iter().map(|document| document["n"].as_u64()));
+    assert!(ids(&server.export("c")) == ids(expected));
+    server.expect_sound();
+}
+
+#[test]
+fn a_disk_that_another_program_fills_takes_deletes_and_then_writes_again() {
+    let Some(volume) = Volume::new(512) else { return };
+    let mut server = Server::start_in(volume.folder.clone(), &["--cores", "2"]);
+    for name in ["c", "old"] {
+        create(&server, name);
+        server.import(name, "create", &documents(0..1000));
+    }
+    let filler = volume.fill();
+    let (stored, refusal) = import_until_refused(&server, 1000);
+    assert!(refusal.contains("disk is nearly full") || refusal.contains("No space left"), "{refusal}");
+    let mut expected = [documents(0..1000), stored].concat();
+    wait_until("/ready to fail", || server.get("/ready").status == 503);
+    assert_eq!((server.get("/health").status, server.found(&[])), (200, expected.len() as u64));
+
+    assert_eq!(persist(&server, "DELETE", "/collections/c/documents/0", json!({})), expected.remove(0));
+    persist(&server, "DELETE", "/collections/c/documents?filter_by=n:%3C10", json!({}));
+    expected.drain(..9);
+    persist(&server, "DELETE", "/collections/old", json!({}));
+    server.patch("/collections/c/documents/10", json!({"n": 0})).refused(503, "disk is nearly full");
+
+    std::fs::remove_file(filler).unwrap();
+    wait_until_ready(&server);
+    expected.extend(documents(900_000..900_010));
+    server.import("c", "create", &documents(900_000..900_010));
+    expect_holds(&server, &expected);
+    wait_until("the reserve to be taken back", || server.data_dir().join("reserve").exists());
+    server.kill();
+    server.resume(&["--cores", "2"]);
+    expect_holds(&server, &expected);
+}
+
+#[test]
+fn a_disk_that_documents_fill_is_freed_by_deleting_them() {
+    let Some(volume) = Volume::new(128) else { return };
+    let server = Server::start_in(volume.folder.clone(), &["--cores", "2", "--memory", "128MiB"]);
+    create(&server, "c");
+    let (stored, _) = import_until_refused(&server, 0);
+    assert!(stored.len() > 10_000);
+    persist(&server, "DELETE", "/collections/c/documents?filter_by=n:%3E%3D100", json!({}));
+    wait_until("the space to come back", || volume.free_bytes() > 70 << 20);
+    wait_until_ready(&server);
+    server.import("c", "create", &documents(100..200));
+    expect_holds(&server, &documents(0..200));
+}
+
+#[test]
+fn under_the_floor_only_deletes_are_taken() {
+    let mut server = Server::holding(json!([{"name": "n", "type": "int32"}]), &documents(0..3));
+    server.stop();
+    server.resume(&["--cores", "2", "--min-free-disk", "100PB"]);
+    let cause = "disk is nearly full";
+    server.post("/collections/c/documents", json!({"n": 1})).refused(503, cause);
+    server.patch("/collections/c/documents?filter_by=n:1", json!({"n": 5})).refused(503, cause);
+    server.post("/collections?src_name=c&copy_documents=true", json!({"name": "copy"})).refused(503, cause);
+    server.delete("/collections/c/documents/0").json(200);
+    assert_eq!(server.get("/collections").json(200).as_array().unwrap().len(), 1);
+    expect_holds(&server, &documents(1..3));
+}
+
+/// A server whose syncs fail while the flag is set. What it wrote stays in its files all the same.
+fn with_failing_syncs() -> (Server, Arc<AtomicBool>) {
+    let is_failing = Arc::new(AtomicBool::new(false));
+    let flag = is_failing.clone();
+    let answer = move |call: &Call| match call.act == Act::Sync && flag.load(Ordering::SeqCst) {
+        true => Answer::Fail(libc::EIO),
+        false => Answer::Proceed,
+    };
+    let server = intercepting(answer, Server::start);
+    create(&server, "c");
+    server.import("c", "create", &documents(0..20));
+    (server, is_failing)
+}
+
+#[test]
+fn a_write_whose_sync_fails_is_refused_and_does_not_come_back() {
+    let (mut server, is_failing) = with_failing_syncs();
+    let changes = [
+        ("POST", "/collections/c/documents", json!({"id": "new", "n": 100})),
+        ("PATCH", "/collections/c/documents/3", json!({"n": 100})),
+        ("DELETE", "/collections/c/documents/4", json!({})),
+        ("PATCH", "/collections/c", json!({"fields": [{"name": "n", "drop": true}]})),
+        ("POST", "/collections", json!({"name": "other", "fields": [{"name": "n", "type": "int32"}]})),
+        ("PUT", "/aliases/a", json!({"collection_name": "c"})),
+        ("DELETE", "/collections/c", json!({})),
+    ];
+    for (at, (method, path, body)) in (20..).zip(changes) {
+        is_failing.store(true, Ordering::SeqCst);
+        server.send(method, path, body.to_string()).refused(503, "Input/output error");
+        assert_eq!((server.get("/ready").status, server.found(&[])), (503, at));
+        is_failing.store(false, Ordering::SeqCst);
+        wait_until_ready(&server);
+        server.import("c", "create", &documents(at..at + 1));
+    }
+    server.in_every_state(|server| {
+        expect_holds(server, &documents(0..27));
+        assert_eq!(server.filtered("n:3"), "3");
+        assert_eq!(server.get("/collections").json(200).as_array().unwrap().len(), 1);
+        assert_eq!(server.get("/aliases/a").status, 404);
+    });
+}
+
+#[test]
+fn no_shard_takes_writes_while_a_failed_drop_could_still_happen() {
+    let (server, is_failing) = with_failing_syncs();
+    is_failing.store(true, Ordering::SeqCst);
+    server.delete("/collections/c").refused(503, "Input/output error");
+    let results = server.import_results("c", "create", &documents(20..60));
+    let count =
+        |cause| results.iter().filter(|result| result["error"].as_str().unwrap().contains(cause)).count();
+    assert!(count("catalog could not be saved") > 0 && count("storage works again") == 40, "{results:?}");
+}
+
+#[test]
+fn without_descriptors_writes_fail_and_then_resume() {
+    let server = Server::start_with(&["--cores", "1", "--memory", "64MiB"]);
+    create(&server, "c");
+    let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let usual = prlimit(Some(server.pid()), Resource::Nofile, Rlimit { current: Some(3), maximum }).unwrap();
+    let (mut expected, refusal) = import_until_refused(&server, 0);
+    assert!(refusal.contains("Too many open files"), "{refusal}");
+    assert_eq!(server.found(&[]), expected.len() as u64);
+    prlimit(Some(server.pid()), Resource::Nofile, usual).unwrap();
+    wait_until_ready(&server);
+    expected.extend(documents(900_000..900_010));
+    server.import("c", "create", &documents(900_000..900_010));
+    expect_holds(&server, &expected);
+}
+
+#[test]
+fn the_memory_guard_lets_go_once_documents_are_deleted() {
+    let flags = ["--cores", "2", "--memory", "64MiB"];
+    let mut server = Server::start_with(&flags);
+    // Small collections live on the heap.
+    let sent = documents(0..1200);
+    let is_stored = |number: &usize| {
+        create(&server, &format!("c{number}"));
+        let results = server.import_results(&format!("c{number}"), "create", &sent);
+        let refusal = results.iter().find(|result| result["success"] == false);
+        refusal.inspect(|refusal| assert!(refusal["error"].as_str().unwrap().contains("--memory"))).is_none()
+    };
+    let full = (0..64).take_while(is_stored).count();
+    assert!((10..40).contains(&full), "{full} collections");
+    assert_eq!(server.export("c0"), sent);
+
+    // A start is never refused memory, or it could never be given the deletes.
+    server.kill();
+    server.resume(&flags);
+    for number in 0..full {
+        server.delete(&format!("/collections/c{number}/documents?filter_by=n:%3E%3D600")).json(200);
+    }
+    persist(&server, "POST", "/collections/c0/documents", json!({"n": 1}));
+    server.import(&format!("c{full}"), "upsert", &sent);
+}
+
+#[test]
+fn an_import_far_larger_than_the_budget_stays_within_it() {
+    const BUDGET: u64 = 128 << 20;
+    let server = Server::start_with(&["--cores", "2", "--memory", "128MiB"]);
+    create(&server, "c");
+    let noise = documents(0..1).remove(0)["noise"].to_string();
+    let mut peak = 0;
+    for start in (0..300_000).step_by(20_000) {
+        let lines =
+            Vec::from_iter((start..start + 20_000).map(|n| format!(r#"{{"n":{n},"noise":{noise}}}"#)));
+        let results = server.send("POST", "/collections/c/documents/import", lines.join("\n")).text(200);
+        assert_eq!(results.matches("true").count(), lines.len());
+        peak = peak.max(server.get("/status").json(200)["process"]["heap_bytes"].as_u64().unwrap());
+    }
+    assert!(peak < BUDGET, "{peak}");
+    assert_eq!(server.found(&[]), 300_000);
+}
+
+#[test]
+fn a_page_that_does_not_fit_the_budget_is_refused() {
+    let server = Server::start_with(&["--cores", "1", "--memory", "64MiB"]);
+    create(&server, "c");
+    (0..60).for_each(|n| server.import("c", "create", &[json!({"n": n, "rest": "x".repeat(1 << 20)})]));
+    server.search(&[("per_page", "60")]).refused(503, "--memory");
+    assert_eq!(server.search(&[("per_page", "2")]).json(200)["found"], 60);
+}
+
+#[test]
+fn dropping_last_nights_collection_gives_its_room_back() {
+    let server = Server::start_with(&["--cores", "2", "--memory", "128MiB"]);
+    let sent = documents(0..2000);
+    let usage = || {
+        let disk = server.get("/rocksdb").json(200)["disk_bytes"].as_u64().unwrap();
+        (disk, server.get("/status").json(200)["memory"]["live_bytes"].as_u64().unwrap())
+    };
+    for night in 1..=30 {
+        create(&server, &format!("shop_{night}"));
+        server.import(&format!("shop_{night}"), "create", &sent);
+        server.put("/aliases/shop", json!({"collection_name": format!("shop_{night}")})).json(200);
+        if night > 1 {
+            server.delete(&format!("/collections/shop_{}", night - 1)).json(200);
+        }
+    }
+    // One collection takes 2 MB, and as much again for its index.
+    wait_until("the room to come back", || matches!(usage(), (..10_000_000, ..10_000_000)));
+    assert_eq!(server.export("shop"), sent);
+}
