@@ -87,6 +87,22 @@ fn keys_are_made_listed_kept_and_deleted() {
 }
 
 #[test]
+fn a_misspelt_action_is_refused_and_all_of_typesenses_are_taken() {
+    let server = Server::start();
+    for action in
+        ["document:search", "documents:serach", "Documents:get", "keys:search", "analytics/:*", "*:*", ":get"]
+    {
+        let key = json!({"description": "", "actions": ["documents:get", action], "collections": ["*"]});
+        server.post("/keys", key).refused(400, &format!("`{action}` is not an action"));
+    }
+    assert_eq!(server.get("/keys").json(200), json!({"keys": []}));
+    let known = "* documents:* analytics:* analytics:create operations:* aliases:create synonym_sets:create \
+        operations/snapshot:create operations/schema_changes:get conversations/models:* nl_search_models:list \
+        limits:get stemming/dictionaries/import:create";
+    server.make_key(&Vec::from_iter(known.split(' ')), &["*"]);
+}
+
+#[test]
 fn a_deleted_key_and_its_scoped_keys_are_dead_on_every_core_before_the_reply() {
     let server = Server::start_with(&["--cores", "4"]);
     server.create(json!({"name": "c", "fields": [{"name": "id", "type": "string"}]}));

@@ -239,6 +239,16 @@ fn a_hidden_field_is_never_returned() {
 }
 
 #[test]
+fn only_an_excluded_field_cannot_be_guessed_by_filters() {
+    let server = tenants();
+    let guess = ask("filter_by=cost:<2000");
+    assert_eq!(server.scoped(json!({"include_fields": "id,t"})).ranked(&guess), "a");
+    let both = server.scoped(json!({"include_fields": "id,t", "exclude_fields": "cost"}));
+    both.search(&guess).refused(400, "key hides");
+    assert_eq!(both.answer("filter_by=id:a")["hits"][0]["document"], json!({"id": "a", "t": "red lamp"}));
+}
+
+#[test]
 fn a_keys_parameters_win() {
     let server = tenants();
     let holder = server.scoped(json!({"limit": 1, "limit_hits": 2, "limit_multi_searches": 2, "hidden_hits": "foreign2", "collection": "c"}));

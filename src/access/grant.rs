@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::action::covers;
 use super::key::{Digest, Key};
 use super::rate::Bucket;
 use crate::query::{NamePatterns, Scope};
@@ -57,17 +58,6 @@ fn take(pairs: &mut Vec<(String, String)>, name: &str) -> Option<String> {
 
 fn take_number<T: FromStr>(pairs: &mut Vec<(String, String)>, name: &str) -> Result<Option<T>, Denied> {
     take(pairs, name).map(|text| text.parse().or(Err(Denied::Malformed(format!("`{name}`"))))).transpose()
-}
-
-/// A resource stands for those under it too, so `analytics:*` covers `analytics/events:create`.
-fn covers(granted: &str, asked: &str) -> bool {
-    let (Some((resource, verb)), Some((wanted, wanted_verb))) =
-        (granted.split_once(':'), asked.split_once(':'))
-    else {
-        return granted == "*";
-    };
-    (verb == "*" || verb == wanted_verb)
-        && wanted.strip_prefix(resource).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 impl Grant {

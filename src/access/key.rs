@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
+use super::action::is_known;
 use super::startup::{ApiKey, InvalidKey};
 use crate::query::NamePatterns;
 
@@ -28,7 +29,10 @@ pub enum KeyError {
     Count,
     #[error("A key's texts can each have at most {MAX_TEXT_BYTES} bytes.")]
     TooLong,
-    #[error("`{0}` is not an action. Write `resource:verb`, `resource:*` or `*`.")]
+    #[error(
+        "`{0}` is not an action. Write `resource:verb`, `resource:*` or `*`, as in `documents:search` or \
+         `collections:list`."
+    )]
     Action(String),
     #[error("`collections` takes `*`, names and regular expressions such as `shop_.*`: {0}")]
     Pattern(#[from] regex::Error),
@@ -99,7 +103,8 @@ impl Key {
 
 impl KeyDefinition {
     /// The key with this text, which has no id yet, and the name to keep it under.
-    pub fn into_key(self, text: &str) -> Result<(String, Key), KeyError> {
+    /// `served` are the actions that the routes ask for.
+    pub fn into_key(self, text: &str, served: &[&str]) -> Result<(String, Key), KeyError> {
         ApiKey::new(text)?;
         if [&self.actions, &self.collections].iter().any(|list| !(1..=MAX_PATTERNS).contains(&list.len())) {
             return Err(KeyError::Count);
@@ -108,13 +113,7 @@ impl KeyDefinition {
         if texts.map(String::as_str).chain([text]).any(|text| text.len() > MAX_TEXT_BYTES) {
             return Err(KeyError::TooLong);
         }
-        let is_action = |action: &str| {
-            action == "*"
-                || action
-                    .split_once(':')
-                    .is_some_and(|(resource, verb)| !resource.is_empty() && !verb.is_empty())
-        };
-        if let Some(other) = self.actions.iter().find(|action| !is_action(action)) {
+        if let Some(other) = self.actions.iter().find(|action| !is_known(action, served)) {
             return Err(KeyError::Action(other.clone()));
         }
         NamePatterns::new(&self.collections)?;

@@ -2,6 +2,7 @@
 //!
 //! A key's text is never logged, and is compared only in constant time or by its SHA-256 digest.
 
+mod action;
 mod gate;
 mod grant;
 mod key;

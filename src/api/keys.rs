@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::error::ApiError;
 use super::params::json_body;
-use super::reply;
+use super::{ROUTES, reply};
 use crate::access::{ApiKey, Denied, Key, KeyDefinition};
 use crate::http::{RequestBody, Response, StatusCode};
 use crate::query::Scope;
@@ -42,10 +42,11 @@ pub(super) async fn create(call: &Call<'_>, body: RequestBody) -> Result<Respons
         return Err(TAKEN.into());
     }
     created["value"] = value.as_str().into();
+    let served = Vec::from_iter(ROUTES.iter().filter_map(|route| route.action));
     // Its patterns are compiled, which can take long.
     let (name, key) = call
         .router
-        .compute(true, move |_| definition.into_key(&value))
+        .compute(true, move |_| definition.into_key(&value, &served))
         .await
         .map_err(ApiError::bad_request)?;
     let add = move |registry: &mut Registry| {
