@@ -80,6 +80,17 @@ fn the_doctor_reads_the_servers_settings() {
 }
 
 #[test]
+fn the_doctor_takes_the_servers_flags_over_its_file() {
+    let (folder, [first, _]) = (TempDir::new().unwrap(), two_cpus());
+    let config = folder.path().join("shrike.toml");
+    fs::write(&config, "cores = 3").unwrap();
+    let mut doctor = Command::new(env!("CARGO_BIN_EXE_shrike"));
+    doctor.env_clear().args(["doctor", "--huge-pages", "--cores", "1", "--cpus", &first, "--config"]);
+    let report = String::from_utf8(doctor.arg(config).output().unwrap().stdout).unwrap();
+    assert!(report.contains(&format!("cores: 1 on CPUs {first},")), "{report}");
+}
+
+#[test]
 fn interrupts_and_queues_are_dealt_out_unless_it_is_a_dry_run() {
     let root = TempDir::new().unwrap();
     let settings = ["9", "10", "11"].map(|irq| format!("proc/irq/{irq}/smp_affinity_list")).into_iter();

@@ -57,18 +57,17 @@ pub(super) struct ServeSettings {
     /// The addresses or CIDR ranges of proxies whose X-Forwarded-For is believed [default: none]
     #[arg(long, env = "SHRIKE_TRUSTED_PROXIES", value_name = "LIST", value_delimiter = ',')]
     trusted_proxies: Option<Vec<String>>,
-    /// The number of cores [default: one for each of --cpus, or for each allowed CPU within the cgroup's quota]
-    #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
+    #[command(flatten)]
+    #[serde(skip)]
+    hardware: HardwareFlags,
+    // The file's keys for those. A flattened struct would cost its errors their lines.
+    #[arg(skip)]
     cores: Option<usize>,
-    /// The CPUs to pin cores to, as in `2-15,18-31` [default: the allowed ones, less those for housekeeping]
-    #[arg(long, env = "SHRIKE_CPUS", value_name = "LIST")]
+    #[arg(skip)]
     cpus: Option<Cpus>,
-    /// The CPUs for side threads and RocksDB [default: the allowed ones, less any --cpus]
-    #[arg(long, env = "SHRIKE_HOUSEKEEPING_CPUS", value_name = "LIST")]
+    #[arg(skip)]
     housekeeping_cpus: Option<Cpus>,
-    /// Back the heap with transparent huge pages, which takes more memory [default: false]
-    #[arg(long, env = "SHRIKE_HUGE_PAGES", value_name = "BOOL")]
-    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    #[arg(skip)]
     huge_pages: Option<bool>,
     /// How much is logged. POST /config changes it while the server runs [default: info]
     #[arg(long, env = "SHRIKE_LOG_LEVEL", value_name = "LEVEL")]
@@ -98,6 +97,24 @@ pub(super) struct ServeSettings {
     /// Save a collection's index on a shard after this much is written to it, in KiB. It bounds the replay after a crash [default: 32768]
     #[arg(long, env = "SHRIKE_CHECKPOINT_KIB", value_name = "N")]
     checkpoint_kib: Option<usize>,
+}
+
+/// The flags that `serve` and `doctor` share.
+#[derive(clap::Args, Default)]
+pub(super) struct HardwareFlags {
+    /// The number of cores [default: one for each of --cpus, or for each allowed CPU within the cgroup's quota]
+    #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
+    cores: Option<usize>,
+    /// The CPUs to pin cores to, as in `2-15,18-31` [default: the allowed ones, less those for housekeeping]
+    #[arg(long, env = "SHRIKE_CPUS", value_name = "LIST")]
+    cpus: Option<Cpus>,
+    /// The CPUs for side threads and RocksDB [default: the allowed ones, less any --cpus]
+    #[arg(long, env = "SHRIKE_HOUSEKEEPING_CPUS", value_name = "LIST")]
+    housekeeping_cpus: Option<Cpus>,
+    /// Back the heap with transparent huge pages, which takes more memory [default: false]
+    #[arg(long, env = "SHRIKE_HUGE_PAGES", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    huge_pages: Option<bool>,
 }
 
 /// Why the settings cannot be used.
@@ -174,33 +191,29 @@ impl ServeSettings {
     }
 
     fn hardware(&self, file: &Self) -> Result<Hardware, ConfigError> {
-        let (cores, cpus) = (self.cores.or(file.cores), self.cpus.clone().or(file.cpus.clone()));
+        let flags = &self.hardware;
+        let (cores, cpus) = (flags.cores.or(file.cores), flags.cpus.clone().or(file.cpus.clone()));
         if cores.is_some_and(|cores| !(1..=MAX_CORES).contains(&cores)) {
             return Err(ConfigError::Cores);
         }
         // CPUs that are named may be outside the mask, so they are all taken to be usable.
         let usable = cpus.as_ref().map_or_else(default_core_count, |cpus| cpus.len());
-        let housekeeping = self.housekeeping_cpus.clone().or(file.housekeeping_cpus.clone());
+        let housekeeping = flags.housekeeping_cpus.clone().or(file.housekeeping_cpus.clone());
         let wishes =
             Wishes { allowed: Cpus::allowed(), cpus, housekeeping, cores, most_cores: usable.min(MAX_CORES) };
         let topology = Topology::read(&Kernel::running(), &wishes.allowed);
         let layout = topology.lay_out(wishes)?;
         Ok(Hardware {
             is_oversubscribed: layout.core_cpus.len() > usable.min(layout.pinned().len()),
-            huge_pages: self.huge_pages.or(file.huge_pages).unwrap_or(false),
+            huge_pages: flags.huge_pages.or(file.huge_pages).unwrap_or(false),
             topology,
             layout,
         })
     }
 
     /// How a server with just these flags would use the machine.
-    pub fn hardware_only(
-        config: Option<PathBuf>,
-        cores: Option<usize>,
-        cpus: Option<Cpus>,
-        housekeeping_cpus: Option<Cpus>,
-    ) -> Result<Hardware, ConfigError> {
-        let settings = Self { config, cores, cpus, housekeeping_cpus, ..Self::default() };
+    pub fn hardware_only(config: Option<PathBuf>, hardware: HardwareFlags) -> Result<Hardware, ConfigError> {
+        let settings = Self { config, hardware, ..Self::default() };
         settings.hardware(&settings.file()?)
     }
 

@@ -4,9 +4,9 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::config::{Hardware, ServeSettings};
+use super::config::{Hardware, HardwareFlags, ServeSettings};
 use super::output::Output;
-use crate::host::{Cpus, Finding, Kernel, Verdict, examine};
+use crate::host::{Finding, Kernel, Verdict, examine};
 use crate::runtime::{StartError, check_io_uring, check_locked_memory, raise_limits};
 
 /// Fewer work, but limit the connections to three quarters of them.
@@ -18,15 +18,8 @@ pub(super) struct Doctor {
     /// The server's configuration file
     #[arg(long, env = "SHRIKE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
-    /// As for `serve`
-    #[arg(long, env = "SHRIKE_CORES", value_name = "N")]
-    cores: Option<usize>,
-    /// As for `serve`
-    #[arg(long, env = "SHRIKE_CPUS", value_name = "LIST")]
-    cpus: Option<Cpus>,
-    /// As for `serve`
-    #[arg(long, env = "SHRIKE_HOUSEKEEPING_CPUS", value_name = "LIST")]
-    housekeeping_cpus: Option<Cpus>,
+    #[command(flatten)]
+    hardware: HardwareFlags,
     #[command(flatten)]
     output: Output,
 }
@@ -58,8 +51,8 @@ impl Doctor {
     }
 
     fn report(self) -> Result<ExitCode, Box<dyn Error>> {
-        let Self { config, cores, cpus, housekeeping_cpus, output } = self;
-        let hardware = ServeSettings::hardware_only(config, cores, cpus, housekeeping_cpus)?;
+        let Self { config, hardware, output } = self;
+        let hardware = ServeSettings::hardware_only(config, hardware)?;
         let [descriptors, locked_bytes] = raise_limits();
         let locked =
             if locked_bytes == u64::MAX { "unlimited".into() } else { format!("{} KiB", locked_bytes >> 10) };
