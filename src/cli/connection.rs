@@ -1,5 +1,9 @@
 //! Which server a command talks to, and with what key.
 
+use std::fs::File;
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use procfs::net::TcpState;
@@ -42,19 +46,20 @@ impl Connection {
     /// A key from disk is never sent to another machine.
     fn local_key(&self) -> Result<String, Failure> {
         let missing = |why: String| Failure::NoKey(format!("{why}; pass --api-key, or set SHRIKE_API_KEY"));
-        let port = self.url.local_port().ok_or_else(|| missing(format!("{} needs a key", self.url)))?;
-        let Some(directory) = self.data_dir.clone().or_else(|| directory_served_at(port)) else {
+        let targets = self.url.local_sockets();
+        if targets.is_empty() {
+            return Err(missing(format!("{} needs a key", self.url)));
+        }
+        let named = self.data_dir.clone().map(|directory| (directory, None));
+        let found = || server_at(&targets).map(|(directory, user)| (directory, Some(user)));
+        let Some((directory, owner)) = named.or_else(found) else {
             // If nothing answers, that is the cause to name.
             client(&self.url, "", self.ca_cert.as_deref())?.get(&["health"])?;
             return Err(missing(format!("the data directory of the server at {} cannot be seen", self.url)));
         };
         let path = directory.join(KEY_FILE);
-        match std::fs::read_to_string(&path) {
-            Ok(key) => Ok(key.trim().to_owned()),
-            Err(error) => {
-                Err(missing(format!("cannot read the server's key in {}: {error}", path.display())))
-            }
-        }
+        read_key(&path, owner)
+            .map_err(|error| missing(format!("cannot read the server's key in {}: {error}", path.display())))
     }
 }
 
@@ -63,25 +68,43 @@ pub(super) fn client(address: &Address, key: &str, authorities: Option<&Path>) -
     Ok(Client::trusting(address, key, authorities.map(read).transpose()?.as_deref())?)
 }
 
-/// The data directory of the Shrike that listens on `port`. The kernel shows a process's files only
-/// to its own user and to root, so the key found there goes only to the server that it belongs to.
-fn directory_served_at(port: u16) -> Option<PathBuf> {
+/// With an `owner`, only a file of that user's. Or anyone could start a process that passes for a server,
+/// link its key to a file of root's, and be sent that file when root runs a command.
+fn read_key(path: &Path, owner: Option<u32>) -> io::Result<String> {
+    let file = File::open(path)?;
+    match (owner, file.metadata()?.uid()) {
+        (Some(owner), found) if owner != found => Err(io::Error::other("it belongs to another user")),
+        _ => Ok(io::read_to_string(file)?.trim().to_owned()),
+    }
+}
+
+/// The data directory and the user of the Shrike that has every listener that a call to `targets` can
+/// reach, so that its key goes to no other process. The kernel shows them only to that user and to root.
+fn server_at(targets: &[SocketAddr]) -> Option<(PathBuf, u32)> {
+    let is_reached = |own: SocketAddr| {
+        let is_at = |target: &SocketAddr| own.ip().is_unspecified() || own.ip().to_canonical() == target.ip();
+        targets.iter().any(|target| own.port() == target.port() && is_at(target))
+    };
     let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
     let listeners = Vec::from_iter(
         sockets
-            .filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port)
+            .filter(|socket| socket.state == TcpState::Listen && is_reached(socket.local_address))
             .map(|socket| socket.inode),
     );
     let is_shrike = |process: &Process| process.stat().is_ok_and(|stat| stat.comm.starts_with("shrike"));
     procfs::process::all_processes().ok()?.flatten().filter(is_shrike).find_map(|process| {
         let open = Vec::from_iter(process.fd().ok()?.flatten().map(|file| file.target));
-        open.iter().find(|target| matches!(target, FDTarget::Socket(inode) if listeners.contains(inode)))?;
-        open.iter().find_map(|target| match target {
+        let has = |inode| open.iter().any(|target| matches!(target, FDTarget::Socket(own) if own == inode));
+        if listeners.is_empty() || !listeners.iter().all(has) {
+            return None;
+        }
+        let directory = open.iter().find_map(|target| match target {
             // Through its own root, which in a container is not ours.
             FDTarget::Path(path) if path.ends_with(LOCK_FILE) => {
                 Some(format!("/proc/{}/root{}", process.pid, path.parent()?.display()).into())
             }
             _ => None,
-        })
+        });
+        Some((directory?, process.status().ok()?.ruid))
     })
 }

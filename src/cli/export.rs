@@ -1,14 +1,16 @@
 //! `shrike export`.
 
 use std::borrow::Cow;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 use serde_json::value::RawValue;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::connection::Connection;
 use super::failure::Failure;
@@ -63,6 +65,24 @@ pub(super) fn for_each_document(
     Ok(count)
 }
 
+/// A draft beside `path`, to be renamed once it is whole, so that a broken export neither replaces a good
+/// one nor passes for one. A link, a pipe or a device is written in place, as is a file in a read-only folder.
+fn open(path: &Path) -> io::Result<(File, Option<TempPath>)> {
+    let old = path.symlink_metadata().ok();
+    let in_place = || Ok((File::create(path)?, None));
+    if old.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
+        return in_place();
+    }
+    // As for any new file, the umask narrows it.
+    let permissions = old.map_or(Permissions::from_mode(0o666), |old| old.permissions());
+    let draft = tempfile::Builder::new()
+        .prefix("unfinished-export-")
+        .permissions(permissions)
+        .tempfile_in(path.parent().unwrap_or(path));
+    let Ok((file, draft)) = draft.map(NamedTempFile::into_parts) else { return in_place() };
+    Ok((file, Some(draft)))
+}
+
 impl Export {
     pub fn run(self) -> Result<(), Failure> {
         let named = [("filter_by", &self.filter), ("include_fields", &self.fields)];
@@ -71,15 +91,19 @@ impl Export {
         let export = self.connection.client()?.export(&self.collection, &parameters)?;
         let Some(path) = &self.file else { return self.write(export, io::stdout().lock()).map(drop) };
 
-        let file = File::create(path).map_err(|error| Failure::path(path, error))?;
+        let failed = |error: io::Error| Failure::path(path, error);
+        let (file, draft) = open(path).map_err(failed)?;
         let count = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-            let mut encoder = GzEncoder::new(file, flate2::Compression::default());
+            let mut encoder = GzEncoder::new(&file, flate2::Compression::default());
             let count = self.write(export, &mut encoder)?;
             encoder.finish()?;
             count
         } else {
-            self.write(export, file)?
+            self.write(export, &file)?
         };
+        if let Some(draft) = draft {
+            file.sync_all().and_then(|()| Ok(draft.persist(path)?)).map_err(failed)?;
+        }
         let name = path.display().to_string();
         let done = format!("Exported {} to {}.", counted(count, "document"), printable(&name));
         Ok(self.connection.output.print(&json!({"exported": count, "file": name}), |_| done)?)

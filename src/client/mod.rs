@@ -32,7 +32,7 @@ mod ids;
 mod producer;
 
 use std::io::Read;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,13 +74,18 @@ impl std::str::FromStr for Address {
 }
 
 impl Address {
-    /// Its port, if it is on this machine.
-    pub fn local_port(&self) -> Option<u16> {
-        let host = self.0.host()?.trim_matches(['[', ']']);
-        let is_local = host == "localhost"
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
+    /// Where a call to it may arrive, if it is on this machine. Otherwise there are none.
+    pub fn local_sockets(&self) -> Vec<SocketAddr> {
+        let host = self.0.host().unwrap_or_default().trim_matches(['[', ']']);
+        let ips = match host.parse::<IpAddr>() {
+            Ok(ip) if ip.is_loopback() => vec![ip],
+            ip if host == "localhost" || ip.as_ref().is_ok_and(IpAddr::is_unspecified) => {
+                vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+            }
+            _ => Vec::new(),
+        };
         let usual = if self.0.scheme_str() == Some("https") { 443 } else { 80 };
-        is_local.then(|| self.0.port_u16().unwrap_or(usual))
+        ips.into_iter().map(|ip| SocketAddr::new(ip, self.0.port_u16().unwrap_or(usual))).collect()
     }
 }
 
@@ -118,7 +123,7 @@ impl Client {
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(REPLY_TIMEOUT))
             .tls_config(tls.build());
-        if address.local_port().is_some() {
+        if !address.local_sockets().is_empty() {
             config = config.proxy(None);
         }
         Ok(Self { agent: config.build().into(), url: address.to_string().into(), key })

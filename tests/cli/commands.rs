@@ -1,5 +1,8 @@
 //! `search`, `export` and `admin`, and what all commands share.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -85,6 +88,27 @@ fn an_export_in_any_format_can_be_imported_again() {
 }
 
 #[test]
+fn only_a_whole_export_replaces_a_file() {
+    let (shell, breaking) = (birds(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (url, path) = (breaking.local_addr().unwrap(), shell.folder.path().join("out.jsonl"));
+    std::thread::spawn(move || {
+        let (mut stream, _) = breaking.accept().unwrap();
+        BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        stream.write_all(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\n{}\n\r\n").unwrap();
+    });
+    shell.write("out.jsonl", "last night's");
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+    shell.run(&format!("export -c c -o out.jsonl --url {url}")).ended(4, &["broke off"]);
+    assert_eq!(shell.read("out.jsonl"), "last night's");
+    assert_eq!(shell.folder.path().read_dir().unwrap().count(), 1);
+
+    shell.run("export -c c -o out.jsonl --filter id:a --fields id").text();
+    assert_eq!(shell.read("out.jsonl"), "{\"id\":\"a\"}\n");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(shell.run("export -c c -o /dev/stdout --filter id:a --fields id").text().starts_with("{\"id\""));
+}
+
+#[test]
 fn a_spreadsheet_runs_no_exported_text() {
     let table = birds().run("export -c c --format csv --filter id:c --fields name,grams").text();
     assert!(table.starts_with("name,grams\n\"'=1+1 ") && table.ends_with(",-1\n"), "{table}");
@@ -125,6 +149,23 @@ fn a_local_servers_own_key_is_found() {
     keyless(&other, "").text();
     keyless(&one, &format!("--data-dir {}", other.server.data_dir().display())).ended(5, &["(401)"]);
     keyless(&Shell::new(), "").ended(5, &["pass --api-key"]);
+
+    // Another program has the same port at another address.
+    let stranger = TcpListener::bind(("127.0.0.2", one.server.address.port())).unwrap();
+    let url = stranger.local_addr().unwrap();
+    let heard = std::thread::spawn(move || {
+        let lines = BufReader::new(stranger.accept().unwrap().0).lines().map(Result::unwrap);
+        String::from_iter(lines.take_while(|line| !line.is_empty()))
+    });
+    keyless(&one, "").text();
+    keyless(&one, &format!("--url {url}")).ended(4, &[]);
+    let key_file = one.server.data_dir().join("api-key");
+    assert!(!heard.join().unwrap().contains(std::fs::read_to_string(&key_file).unwrap().trim()));
+
+    // Only root can give a file away.
+    if std::os::unix::fs::chown(&key_file, Some(65534), None).is_ok() {
+        keyless(&one, "").ended(5, &["belongs to another user"]);
+    }
 }
 
 #[test]
