@@ -73,15 +73,18 @@ impl Migrate {
             Migration { options: &self, source, target: self.connection.client()?, report: Vec::new() };
         let outcome = migration.copy_all();
         let failed = migration.report.iter().filter(|row| !row["error"].is_null()).count();
+        // A reader that has left must not hide a failure.
+        let mut printed = Ok(());
         if outcome.is_ok() || !migration.report.is_empty() {
             let report = json!({"items": migration.report, "failed": failed, "complete": outcome.is_ok()});
             let members = ["kind", "name", "documents", "error"];
-            self.connection.output.print(&report, |report| Table::of_members(&report["items"], &members))?;
+            printed =
+                self.connection.output.print(&report, |report| Table::of_members(&report["items"], &members));
         }
         outcome?;
         note("Keys and analytics rules are not copied.");
         match failed {
-            0 => Ok(()),
+            0 => Ok(printed?),
             _ => Err(Failure::Partial(format!(
                 "{} could not be copied in full",
                 counted(failed as u64, "item")

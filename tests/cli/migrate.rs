@@ -82,3 +82,13 @@ fn a_fault_of_the_source_is_named_as_such() {
     assert_eq!(shell.server.get("/aliases").json(200), json!({"aliases": []}));
     shell.server.get("/collections/c").refused(404, "c");
 }
+
+#[test]
+fn a_failure_is_the_exit_code_though_no_one_reads_the_report() {
+    let (source, shell) = (source(), Shell::new());
+    shell.server.create(json!({"name": "c", "fields": [{"name": "t", "type": "string"}]}));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut migrate = shell.command(&format!("migrate --from {} --from-key {KEY}", source.address));
+    assert_eq!(migrate.stdout(writer).output().unwrap().status.code(), Some(3));
+}
