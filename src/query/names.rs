@@ -110,7 +110,9 @@ impl<'a> Names<'a> {
 
     /// The field called `name`; or, for `prefix*` or an object, those under it that are `suitable`.
     pub fn expand(&self, name: &str, suitable: fn(&Field) -> bool) -> impl Iterator<Item = &'a Field> {
-        let named = self.schema.field_named(name).filter(|field| field.kind.scalar != Scalar::Object);
+        // `*` stands for all, even where a field has that name.
+        let named =
+            self.schema.field_named(name).filter(|field| field.kind.scalar != Scalar::Object && name != "*");
         let is_under = move |field: &&Field| match name.strip_suffix('*') {
             Some(prefix) => field.name.starts_with(prefix),
             None => field.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')),

@@ -73,6 +73,25 @@ fn a_dry_run_prints_a_schema_that_can_be_passed_back() {
 }
 
 #[test]
+fn a_mixed_field_follows_the_collection_each_time() {
+    let (shell, lines) = (Shell::new(), "{\"id\":\"a\",\"v\":1984}\n{\"id\":\"b\",\"v\":\"Emma\"}");
+    let (texts, _) = shell.import(lines, "");
+    shell.run(&format!("import input -c {texts} --action upsert")).text();
+    assert_eq!(shell.server.export(&texts)[0], json!({"id": "a", "v": "1984"}));
+    let (numbers, ran) = shell.import(lines, "--field v:int32");
+    ran.ended(3, &["line 2", "1 row failed"]);
+    assert_eq!(shell.server.export(&numbers), [json!({"id": "a", "v": 1984})]);
+}
+
+#[test]
+fn an_id_that_another_field_displaces_is_kept() {
+    let (shell, expected) = (Shell::new(), json!([{"id": "x1", "original_id": 7, "sku": "x1"}]));
+    assert_eq!(shell.imported("id,sku\n7,x1\n", "--id sku", &["`original_id`"]), expected);
+    assert_eq!(shell.imported(r#"{"id":7,"sku":"x1"}"#, "--id sku", &[]), expected);
+    assert_eq!(shell.imported(r#"{"id":"7","sku":7}"#, "--id sku", &[]), json!([{"id": "7", "sku": 7}]));
+}
+
+#[test]
 fn values_past_the_sample_are_neither_cut_nor_coerced() {
     let (shell, filler) = (Shell::new(), "x".repeat(1 << 20));
     let mut lines = format!("{{\"n\":1,\"filler\":\"{filler}\"}}\n").repeat(5);

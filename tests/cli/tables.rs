@@ -152,3 +152,17 @@ fn a_file_with_no_header_needs_names() {
     assert_eq!(shell.imported("id,2020\na,5\n", "", &[]), json!([{"id": "a", "2020": 5}]));
     assert_eq!(shell.imported("x,y\nid,1\na,5\n", "--header-line 2", &[]), json!([{"id": "a", "1": 5}]));
 }
+
+#[test]
+fn a_last_row_that_is_called_total_can_be_kept() {
+    let (shell, table) = (Shell::new(), "id,stations\nShell,5\nTotal,7\n");
+    assert_eq!(shell.imported(table, "", &["--keep-totals"]), json!([{"id": "Shell", "stations": 5}]));
+    assert_eq!(shell.imported(table, "--keep-totals", &[])[1], json!({"id": "Total", "stations": 7}));
+}
+
+#[test]
+fn a_column_called_star_hides_no_other_from_a_search() {
+    let shell = Shell::new();
+    shell.pipe("title,*\nEmma,starred\n", "import - -c c").text();
+    assert_eq!(["emma", "starred"].map(|q| shell.server.found(&[("q", q)])), [1, 1]);
+}

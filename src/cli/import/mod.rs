@@ -26,6 +26,8 @@ use super::output::{note, printable};
 use crate::client::{Action, Client, Producer, WriteOptions};
 
 const FORMAT_HEAD_BYTES: usize = 64 << 10;
+/// The field that keeps a document's own `id`, when `--id` names another.
+const DISPLACED_ID: &str = "original_id";
 
 #[derive(clap::Args)]
 pub(super) struct Import {
@@ -143,7 +145,10 @@ impl Import {
         let client = self.connection.client()?;
         let (collection, is_new) = self.find_or_create(&client, &mut reader, &mut sources)?;
         let (extension, header) = match &mut reader {
-            Reader::Json(_) => ("jsonl", Vec::new()),
+            Reader::Json(json) => {
+                json.fit(&collection, &mut sources);
+                ("jsonl", Vec::new())
+            }
             Reader::Table(table) => {
                 table.fit(&collection);
                 table.heading()

@@ -13,27 +13,51 @@ use serde_json::{Value, json};
 pub(super) use self::split::Framing;
 use self::split::Splitter;
 use self::survey::Survey;
+use super::DISPLACED_ID;
 use super::guess::Guess;
 use super::scanner::{MAX_RECORD_BYTES, NOT_UTF8};
 use super::source::{SAMPLE_BYTES, Source};
 use crate::cli::failure::Failure;
 use crate::cli::load::{Load, Origin};
+use crate::cli::output::items;
 
 pub(super) struct JsonReader {
     framing: Framing,
     /// The field that is to be the id.
     id: Option<String>,
-    /// The text fields in which the sample also had numbers or bools.
-    mixed: Vec<String>,
+    /// The text fields in which the sample also had numbers or bools. None until it has been read.
+    mixed: Option<Vec<String>>,
 }
 
 impl JsonReader {
     pub fn new(framing: Framing, id: Option<String>) -> Self {
-        Self { framing, id, mixed: Vec::new() }
+        Self { framing, id, mixed: None }
     }
 
     /// The fields of the first documents. None if there is no document.
     pub fn guess(&mut self, sources: &mut [Source]) -> Result<Option<Vec<Guess>>, Failure> {
+        let (survey, is_all) = self.survey(sources)?;
+        self.mixed = Some(survey.mixed());
+        Ok((!survey.is_empty()).then(|| survey.guesses(is_all)))
+    }
+
+    /// Makes numbers text only where the collection has a string. A file is surveyed even if no schema
+    /// was guessed, so that it imports the second time as it did the first. A stream is not kept waiting.
+    pub fn fit(&mut self, collection: &Value, sources: &mut [Source]) {
+        if self.mixed.is_none() && sources.iter().all(|source| source.bytes.is_some()) {
+            // A fault is reported when the import comes to it.
+            self.mixed = self.survey(sources).ok().map(|(survey, _)| survey.mixed());
+        }
+        let is_string = |name: &String| {
+            items(&collection["fields"])
+                .iter()
+                .any(|field| field["name"] == **name && field["type"] == "string")
+        };
+        self.mixed.iter_mut().for_each(|mixed| mixed.retain(is_string));
+    }
+
+    /// What the first documents hold, and whether they are all.
+    fn survey(&self, sources: &mut [Source]) -> Result<(Survey, bool), Failure> {
         let (mut survey, mut bytes, mut is_all) = (Survey::default(), 0, true);
         for source in sources {
             let (scanner, is_whole) = source.preview()?;
@@ -58,8 +82,7 @@ impl JsonReader {
                 break;
             }
         }
-        self.mixed = survey.mixed();
-        Ok((!survey.is_empty()).then(|| survey.guesses(is_all)))
+        Ok((survey, is_all))
     }
 
     pub fn send(&self, source: &mut Source, progress: &ProgressBar, load: &mut Load) -> Result<(), Failure> {
@@ -87,7 +110,8 @@ impl JsonReader {
     /// With its id, its folders' fields, and strings in its mixed fields. Other values keep their spelling.
     fn changed<'j>(&self, json: &'j [u8], source: &Source) -> Result<Cow<'j, [u8]>, String> {
         let partitions = source.partitions.as_deref().unwrap_or_default();
-        if self.id.is_none() && self.mixed.is_empty() && partitions.is_empty() {
+        let mixed = self.mixed.as_deref().unwrap_or_default();
+        if self.id.is_none() && mixed.is_empty() && partitions.is_empty() {
             return Ok(json.into());
         }
         let Ok(mut members) = serde_json::from_slice::<IndexMap<String, Box<RawValue>>>(json) else {
@@ -99,10 +123,14 @@ impl JsonReader {
             members.entry(name.clone()).or_insert_with(|| raw(number.map_or(json!(value), Value::from)));
         }
         if let Some(field) = &self.id {
-            let id = members.get(field).ok_or_else(|| format!("it has no `{field}` to be its id"))?;
-            members.insert("id".to_owned(), id.clone());
+            let id = members.get(field).ok_or_else(|| format!("it has no `{field}` to be its id"))?.clone();
+            // In an export, and in saved rows, the id is that field's value already.
+            let is_other = |own: &RawValue| own.get().trim_matches('"') != id.get().trim_matches('"');
+            if let Some(own) = members.insert("id".to_owned(), id.clone()).filter(|own| is_other(own)) {
+                members.entry(DISPLACED_ID.to_owned()).or_insert(own);
+            }
         }
-        for field in &self.mixed {
+        for field in mixed {
             if let Some(value) =
                 members.get_mut(field).filter(|value| !value.get().starts_with(['"', '[', '{', 'n']))
             {

@@ -23,6 +23,8 @@ pub(super) struct Layout {
     pub header_line: u64,
     /// As written, and so perhaps empty or repeated.
     pub names: Vec<String>,
+    /// Whether a last row that looks like totals is data.
+    pub keeps_totals: bool,
     pub remark: Option<String>,
 }
 
@@ -90,7 +92,7 @@ impl Layout {
         let quotes =
             options.quotes.unwrap_or(if is_from_spark { Quotes::Backslash } else { Quotes::Doubled });
         let separator = options.separator.unwrap_or_else(|| find_separator(&head, quotes, expected));
-        let dialect = Dialect { separator, quotes };
+        let (dialect, keeps_totals) = (Dialect { separator, quotes }, options.keep_totals);
         let rows = first_rows(&head, dialect);
         if rows.is_empty() {
             return Ok(None);
@@ -101,6 +103,7 @@ impl Layout {
                 dialect,
                 header_line: options.header_line.unwrap_or(0),
                 names,
+                keeps_totals,
                 remark: None,
             }));
         }
@@ -131,6 +134,6 @@ impl Layout {
                 source.name
             )
         });
-        Ok(Some(Self { dialect, header_line: *line, names: cells.clone(), remark }))
+        Ok(Some(Self { dialect, header_line: *line, names: cells.clone(), keeps_totals, remark }))
     }
 }

@@ -14,6 +14,7 @@ use self::column::Column;
 use self::layout::Layout;
 use self::rows::{Quotes, Row, Rows};
 use self::survey::{ColumnSurvey, Reading};
+use super::DISPLACED_ID;
 use super::guess::{Guess, find_name};
 use super::scanner::{NOT_UTF8, Scanner};
 use super::source::Source;
@@ -38,6 +39,9 @@ pub(super) struct TableOptions {
     /// The names of the columns, for a file with no header
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     columns: Vec<String>,
+    /// Import a last row such as `Total,12` too
+    #[arg(long)]
+    keep_totals: bool,
     /// The mark before a fraction [default: found]
     #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
@@ -89,7 +93,7 @@ impl<'a> Body<'a> {
                 break row;
             }
         };
-        if is_total(&row) {
+        if !self.layout.keeps_totals && is_total(&row) {
             self.ahead = self.rows.next()?;
             if self.ahead.is_none() {
                 self.total_line = Some(row.line);
@@ -198,7 +202,7 @@ impl TableReader {
             }
         }
         let Some((written, separator)) = first.filter(|_| rows > 0) else { return Ok(None) };
-        let names = distinct_names(written.iter());
+        let mut names = distinct_names(written.iter());
         let id = match id {
             None => names
                 .iter()
@@ -208,6 +212,11 @@ impl TableReader {
                 Failure::Usage(format!("--id names `{id}`, but the columns are {}", names.join(", ")))
             })?),
         };
+        if let Some(at) = names.iter().position(|name| name == "id").filter(|&at| Some(at) != id) {
+            note(format_args!("Another column is the id, so `id` is called `{DISPLACED_ID}`."));
+            names[at] = DISPLACED_ID.to_owned();
+            names = distinct_names(names.iter());
+        }
 
         let marks = Vec::from_iter(surveys.iter().filter_map(|survey| survey.own_decimal(separator)));
         let usual = marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first));
@@ -286,8 +295,8 @@ impl TableReader {
             }
         }
         if let Some(line) = body.total_line {
-            progress
-                .suspend(|| note(format_args!("{}: skipped the row of totals on line {line}", source.name)));
+            let remark = format!("skipped the row of totals on line {line}; --keep-totals imports it");
+            progress.suspend(|| note(format_args!("{}: {remark}", source.name)));
         }
         Ok(())
     }
@@ -301,8 +310,7 @@ impl TableReader {
             document.insert("id".to_owned(), cells[at].as_str().into());
         }
         for (at, (column, cell)) in self.columns.iter().zip(cells).enumerate() {
-            let is_id =
-                column.field == "id" || (Some(at) == self.id && column.field.eq_ignore_ascii_case("id"));
+            let is_id = Some(at) == self.id && column.field.eq_ignore_ascii_case("id");
             document
                 .extend(column.value(cell)?.filter(|_| !is_id).map(|value| (column.field.clone(), value)));
         }
