@@ -74,7 +74,10 @@ export function documentsView(collection, context) {
       const row = (/** @type {Doc} */ document) => {
         const remove = () => call("DELETE", [...path, document.id]).then(reload);
         const edit = button("Edit", () => editDocument(collection, document, reload), "quiet");
-        const cells = columns.map((name) => h("span", "clipped", shortened(shown(document[name]))));
+        const cells = columns.map((name) => {
+          const text = shortened(shown(document[name]));
+          return h("span", { className: "clipped", title: text }, text);
+        });
         return [
           ...cells,
           h("div", "actions", edit, destroyer("Delete", document.id, "This cannot be undone.", remove)),

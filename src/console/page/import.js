@@ -38,16 +38,17 @@ function dropZone(take) {
 /**
  * Sends a file in batches, and shows in `report` how that goes. It goes on if the user leaves the view.
  * @param {File} file
- * @param {string} collection
+ * @param {Collection} collection
  * @param {string} action
  * @param {HTMLElement} report
  */
-async function upload(file, collection, action, report) {
+async function upload(file, { name, fields }, action, report) {
   const progress = h("progress", { max: file.size, value: 0 });
   const status = h("p", { className: "summary", role: "status" }, `Reading ${file.name}`);
   fill(report, h("div", "card stack", status, progress));
-  const { isTable, entries } = await open(file, (bytes) => Object.assign(progress, { value: bytes }));
-  const query = { action, ...(isTable && { dirty_values: "coerce_or_reject" }) };
+  const { isTable, entries } = await open(file, fields, (bytes) => Object.assign(progress, { value: bytes }));
+  // A schema with a pattern would by default cut 4.5 to fit an integer.
+  const query = { action, dirty_values: isTable ? "coerce_or_reject" : "reject" };
   /** @type {[line: number, cause: string][]} */
   const failures = [];
   let [imported, failed, characters] = [0, 0, 0];
@@ -60,7 +61,7 @@ async function upload(file, collection, action, report) {
   };
   const flush = async () => {
     const body = batch.map(({ text }) => text).join("\n");
-    const path = ["collections", collection, "documents", "import"];
+    const path = ["collections", name, "documents", "import"];
     const results = body ? (await send("POST", path, { query, body })).split("\n") : [];
     batch.forEach(({ line }, at) => {
       const { success, error } = JSON.parse(results[at] ?? "{}");
@@ -77,7 +78,7 @@ async function upload(file, collection, action, report) {
     if (characters >= BATCH_CHARACTERS) await flush();
   }
   await flush();
-  progress.replaceWith(h("a", { href: linkTo(collection, "search") }, `Search ${collection}`));
+  progress.replaceWith(h("a", { href: linkTo(name, "search") }, `Search ${name}`));
   if (failed > 0)
     report.append(
       table(
@@ -91,14 +92,14 @@ async function upload(file, collection, action, report) {
  * @param {Collection} collection
  * @param {Context} context
  */
-export function importView({ name }, context) {
+export function importView(collection, context) {
   const report = h("div", "stack");
   const action = select("If the id exists", [
     ["create", "Refuse the document"],
     ["upsert", "Replace the old one"],
     ["emplace", "Merge it into the old one"],
   ]);
-  const zone = dropZone((file) => upload(file, name, action.value, report).finally(context.recount));
+  const zone = dropZone((file) => upload(file, collection, action.value, report).finally(context.recount));
   return h("div", "stack", h("div", "toolbar", labelled("If the id exists", action)), zone, report);
 }
 
@@ -132,9 +133,9 @@ export function newCollectionView(context) {
     editor.value = editor.value.replace(/\n {6}|\n {4}(?=\})/g, " ");
     const create = async () => {
       /** @type {Collection} */
-      const { name } = await call("POST", ["collections"], { body: editor.value });
-      if (!file) return location.assign(linkTo(name, "import"));
-      await upload(file, name, "create", below).catch((error) => below.append(failure(error)));
+      const created = await call("POST", ["collections"], { body: editor.value });
+      if (!file) return location.assign(linkTo(created.name, "import"));
+      await upload(file, created, "create", below).catch((error) => below.append(failure(error)));
       await context.recount();
     };
     const title = file ? `A schema for ${file.name}, to change as you like` : "Or begin with a schema";

@@ -1,6 +1,6 @@
 // Reads a file as documents, a piece at a time, and guesses a schema for them.
 
-import { isObject, parse } from "./api.js";
+import { isObject, parse, parseObject, shown } from "./api.js";
 
 /** A field becomes a facet if it has no more values than this, and each is repeated. */
 const MAX_FACET_VALUES = 50;
@@ -81,21 +81,44 @@ async function* rows(all, delimiter) {
  * Cells stay strings, for the server to convert by the schema. An empty one is left out.
  * @param {AsyncIterable<string>} all
  * @param {string} delimiter
+ * @param {Field[]} fields
  * @returns {AsyncGenerator<Entry>}
  */
-async function* fromTable(all, delimiter) {
+async function* fromTable(all, delimiter, fields) {
+  const numeric = new Set(fields.filter(({ type }) => /^(int|float)/.test(type)).map(({ name }) => name));
   /** @type {string[] | undefined} */
   let names;
   for await (const { line, cells } of rows(all, delimiter)) {
     if (!names) {
       names = cells.map((name, at) => name.trim() || `column_${at + 1}`);
       if (new Set(names).size < names.length) throw new Error("Two columns have the same name.");
-    } else if (cells.length > names.length) {
+    } else if (cells.length !== names.length) {
       yield { line, text: "", problem: `It has ${cells.length} cells, and the header ${names.length}.` };
     } else {
       const members = names.flatMap((name, at) => (cells[at] ? [[name, cells[at]]] : []));
-      yield { line, text: JSON.stringify(Object.fromEntries(members)) };
+      // The server would make 7 of `007`.
+      const [name, code] =
+        members.find(([name = "", cell = ""]) => numeric.has(name) && /^[-+]?0\d/.test(cell)) ?? [];
+      const problem =
+        code && `\`${name}\` has \`${code}\`, whose zeros a number would lose. Make the field a string.`;
+      yield { line, text: JSON.stringify(Object.fromEntries(members)), problem };
     }
+  }
+}
+
+/**
+ * Quotes an id that is a whole number, since the server takes only strings.
+ * @param {string} text
+ */
+function withTextId(text) {
+  if (!/"id"\s*:\s*-?\d/.test(text)) return text;
+  try {
+    const document = parseObject(text);
+    const id = shown(document.id);
+    return /^-?\d+$/.test(id) ? JSON.stringify({ ...document, id }) : text;
+  } catch {
+    // The server says what is wrong with it.
+    return text;
   }
 }
 
@@ -107,7 +130,7 @@ async function* fromLines(all) {
   let line = 0;
   for await (const text of all) {
     line += 1;
-    if (text.trim()) yield { line, text };
+    if (text.trim()) yield { line, text: withTextId(text) };
   }
 }
 
@@ -121,15 +144,16 @@ async function* fromArray(text) {
   for await (const piece of text) whole += piece;
   let line = 0;
   for (const element of /** @type {unknown[]} */ (parse(whole)))
-    yield { line: ++line, text: JSON.stringify(element) };
+    yield { line: ++line, text: withTextId(JSON.stringify(element)) };
 }
 
 /**
  * Tells the format from the file's first line.
  * @param {File} file
+ * @param {Field[]} [fields] Those of the collection that it is for.
  * @param {(bytes: number) => void} [onRead]
  */
-export async function open(file, onRead = () => {}) {
+export async function open(file, fields = [], onRead = () => {}) {
   let head = "";
   for await (const piece of pieces(file, () => {})) {
     head = piece.trimStart().split("\n", 1)[0] ?? "";
@@ -138,8 +162,8 @@ export async function open(file, onRead = () => {}) {
   const text = pieces(file, onRead);
   if (head.startsWith("[")) return { isTable: false, entries: fromArray(text) };
   if (head.startsWith("{")) return { isTable: false, entries: fromLines(lines(text)) };
-  const [delimiter = ","] = [",", "\t", ";"].sort((a, b) => head.split(b).length - head.split(a).length);
-  return { isTable: true, entries: fromTable(lines(text), delimiter) };
+  const [delimiter = ","] = [",", "\t", ";", "|"].sort((a, b) => head.split(b).length - head.split(a).length);
+  return { isTable: true, entries: fromTable(lines(text), delimiter, fields) };
 }
 
 /**

@@ -163,6 +163,14 @@ describe("The console", () => {
     assert.equal((await notes.retrieve()).num_documents, 25);
   });
 
+  it("keeps a wide row's buttons in view", async () => {
+    const wide = Object.fromEntries([..."abcdef"].map((name) => [name, "word ".repeat(20)]));
+    await create("wide", [{ name: "a", type: "string" }], [{ ...wide, id: "x".repeat(40) }]);
+    await go("collections/wide/documents");
+    const { x, width } = await page.getByRole("button", { name: /^Delete/ }).boundingBox();
+    assert.ok(x + width <= page.viewportSize().width, `It ends at ${x + width}.`);
+  });
+
   it("adds, changes and drops fields, and drops the collection", async () => {
     const huts = await create("huts", [{ name: "name", type: "string" }], [{ name: "Eagle", beds: 4 }]);
     await go("collections/huts/schema");
@@ -265,6 +273,26 @@ describe("The console", () => {
     assert.equal(
       await numbers.documents().export({ filter_by: "id:0" }),
       '{"id":"0","n":9223372036854775807}',
+    );
+  });
+
+  it("changes no value to fit a field, and takes a number for an id", async () => {
+    const parts = await create("parts", [
+      { name: "n", type: "int64" },
+      { name: ".*", type: "auto" },
+    ]);
+    await go("collections/parts/import");
+    await drop("parts.csv", "id|n|t\na|0|x\nb|007|x\nc|8");
+    await shows(".summary", ["1 imported, 2 failed"]);
+    await shows("td:first-child", ["3", "4"]);
+    await drop("parts.jsonl", '{"id": 1, "n": 1}\n{"id": 9007199254740993, "n": 2}\n{"id": "d", "n": 4.5}');
+    await shows(".summary", ["2 imported, 1 failed"]);
+    await drop("parts.json", '[{"id": 3, "n": 3}]');
+    await shows(".summary", ["1 imported, 0 failed"]);
+    const stored = (await parts.documents().export()).split("\n").map((line) => JSON.parse(line));
+    assert.deepEqual(
+      stored.map(({ id, n }) => `${id}=${n}`),
+      ["a=0", "1=1", "9007199254740993=2", "3=3"],
     );
   });
 
