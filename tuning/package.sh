@@ -39,11 +39,18 @@ install -D /dev/null "$stage/debian/control"
 libraries=$(cd "$stage" && dpkg-shlibdeps -O root/usr/bin/shrike | sed 's/^shlibs:Depends=//')
 [ -n "$libraries" ]
 architecture=$(dpkg --print-architecture)
+# From the variables that Debian's tools read. dpkg warns of a package that lacks the field.
+address=${DEBEMAIL:-${EMAIL:-}} person=${DEBFULLNAME:-${NAME:-}}
+case $address in
+'') maintainer=${person:-None (a local build)} ;;
+*\<*) maintainer="${DEBFULLNAME:-${address%% <*}} <${address#*<}" ;;
+*) maintainer="${person:+$person }<$address>" ;;
+esac
 cat >"$root/DEBIAN/control" <<END
 Package: shrike
 Version: $version
 Architecture: $architecture
-Maintainer: ${DEBFULLNAME:-Shrike} <${DEBEMAIL:-shrike@localhost}>
+Maintainer: $maintainer
 Installed-Size: $(du -sk "$root" | cut -f1)
 Depends: $libraries, passwd
 Section: database

@@ -48,11 +48,15 @@ def confine():
     return load
 
 
+def package(folder, **environment):
+    command = [TUNING / "package.sh", os.environ["SHRIKE"], folder]
+    subprocess.run(command, check=True, env={"PATH": os.environ["PATH"], **environment})
+    return folder
+
+
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("packages")
-    subprocess.run([TUNING / "package.sh", os.environ["SHRIKE"], folder], check=True)
-    return folder
+    return package(tmp_path_factory.mktemp("packages"))
 
 
 def unpack(kind, packages, folder):
@@ -86,3 +90,13 @@ def test_a_package_imports_and_searches(kind, packages, confine, tmp_path):
         assert [hit["document"]["beds"] for hit in hits] == [12]
         assert int(client.metrics.retrieve()["typesense_memory_resident_bytes"]) > 0
     assert "WARN" not in (tmp_path / "log").read_text().replace("WARN there are more cores", "")
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="a .deb needs dpkg-dev")
+def test_the_maintainer_is_whoever_the_environment_names(packages, tmp_path):
+    def maintainer(folder):
+        command = ["dpkg-deb", "--field", next(folder.glob("*.deb")), "Maintainer"]
+        return subprocess.check_output(command, text=True).strip()
+
+    assert maintainer(packages) == "None (a local build)"
+    assert maintainer(package(tmp_path, DEBEMAIL="Kim <kim@example.com>")) == "Kim <kim@example.com>"
