@@ -48,3 +48,31 @@ pub trait Resumable {
         while self.step(&mut Budget::new(step_nanos)).is_err() {}
     }
 }
+
+/// Ends a step early. A heavy plan's least piece of work, one span, can outlast its deadline many times.
+///
+/// Once raised it must stay so. The piece under way is then void, and the work cannot go on.
+#[derive(Clone, Copy)]
+pub struct Interrupt<'a>(Option<&'a dyn Fn() -> bool>);
+
+impl<'a> Interrupt<'a> {
+    /// For work whose pieces are short, or that must finish.
+    pub const NEVER: Self = Self(None);
+
+    /// One that asks `is_raised`, if the work `is_heavy`. Light work is spared the cost of asking.
+    pub fn when(is_heavy: bool, is_raised: &'a dyn Fn() -> bool) -> Self {
+        Self(is_heavy.then_some(is_raised))
+    }
+
+    /// Whether to give up.
+    #[inline]
+    pub fn is_raised(self) -> bool {
+        self.0.is_some_and(|is_raised| is_raised())
+    }
+
+    /// The same, as the end of a step.
+    #[inline]
+    pub fn check(self) -> Result<(), Paused> {
+        if self.is_raised() { Err(Paused) } else { Ok(()) }
+    }
+}

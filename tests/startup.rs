@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde_json::json;
 use tempfile::TempDir;
@@ -60,6 +61,22 @@ fn forbidden_io_uring_is_named_with_its_cure() {
     let report = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.code() == Some(1) && report.contains("fail  io_uring"), "{report}");
     assert!(report.contains("cure: allow it with `sysctl kernel.io_uring_disabled=0`"), "{report}");
+}
+
+#[test]
+fn a_low_limit_on_locked_memory_is_raised_or_else_named() {
+    let folder = Arc::new(TempDir::new().unwrap());
+    let limited_to = |maximum| {
+        let (mut command, limit) =
+            (serving(folder.path(), "127.0.0.1:0"), Rlimit { current: Some(64 << 10), maximum });
+        // SAFETY: the hook only makes a system call.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Memlock, limit)?)) };
+        command
+    };
+    assert_fails(&mut limited_to(Some(64 << 10)), &["512 KiB", "65536", "ulimit -l"]);
+    let server =
+        Server::launch(limited_to(rustix::process::getrlimit(Resource::Memlock).maximum), folder.clone());
+    server.get("/health").json(200);
 }
 
 #[test]

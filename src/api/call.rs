@@ -13,6 +13,7 @@ use crate::http::StatusCode;
 use crate::http::header::{HeaderMap, HeaderName};
 use crate::query::Scope;
 use crate::router::{CollectionRef, Router, Shelved};
+use crate::runtime::Deadline;
 
 const USER_ID: &str = "x-typesense-user-id";
 
@@ -29,6 +30,8 @@ pub(super) struct Call<'a> {
     pub params: Params<'a>,
     pub headers: &'a HeaderMap,
     pub address: IpAddr,
+    /// For a read, the client's leaving. A search adds its time limit.
+    pub deadline: Deadline,
 }
 
 impl Call<'_> {

@@ -87,7 +87,8 @@ pub(super) async fn update_matching(call: &Call<'_>, body: RequestBody) -> Resul
 
 pub(super) async fn get(call: &Call<'_>) -> Result<Response, ApiError> {
     let (router, collection, id) = (call.router, &call.collection()?, call.arguments[1]);
-    let selected = router.selected(collection, call.params.field_lists(), &[], call.scope()).await?;
+    let selected =
+        router.selected(collection, call.params.field_lists(), &[], call.scope(), &call.deadline).await?;
     let visible = if selected.related.is_empty() {
         router.get(collection, id).await?.map(|json| {
             let mut visible = Vec::new();
@@ -95,7 +96,7 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Response, ApiError> {
             visible
         })
     } else {
-        router.get_with_related(collection, id, selected).await?.map(|json| json.get().into())
+        router.get_with_related(collection, id, selected, &call.deadline).await?.map(|json| json.get().into())
     };
     let visible = visible.ok_or_else(|| Box::new(WriteError::NotFound(id.into())))?;
     Ok(reply::raw_json(StatusCode::OK, ResponseBody::whole(visible)))

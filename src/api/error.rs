@@ -79,6 +79,7 @@ impl From<RouterError> for ApiError {
             RouterError::Write(error) => error.into(),
             RouterError::Query(error) => error.into(),
             RouterError::Shard(error) => error.into(),
+            RouterError::TimedOut => Self::new(StatusCode::REQUEST_TIMEOUT, error),
             RouterError::NoAnswer => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

@@ -12,6 +12,7 @@ use super::reply::{self, JsonText};
 use crate::http::{Response, ResponseBody, StatusCode};
 use crate::query::Selected;
 use crate::router::{DocumentWalk, Documents, Router, RouterError};
+use crate::runtime::Deadline;
 use crate::schema::{Projection, Stamp};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -75,15 +76,18 @@ impl ListWriter {
         ending: Ending,
         router: Rc<Router>,
         selected: Arc<Selected>,
+        deadline: Deadline,
     ) -> impl Stream<Item = Result<Bytes, RouterError>> {
         try_unfold(Some((self, walk)), move |state| {
-            let (router, selected) = (router.clone(), selected.clone());
+            let (router, selected, deadline) = (router.clone(), selected.clone(), deadline.clone());
             async move {
                 let Some((mut writer, mut walk)) = state else { return Ok(None) };
                 if let Some(end) = writer.close(&walk, ending) {
                     return Ok(Some((end, None)));
                 }
-                for (stamp, json) in router.next_with_related(&mut walk, &selected, writer.remaining).await? {
+                let next =
+                    router.next_with_related(&mut walk, &selected, writer.remaining, &deadline).await?;
+                for (stamp, json) in next {
                     writer.write(stamp, b"", json.get().as_bytes());
                 }
                 Ok(Some((std::mem::take(&mut writer.chunk).into(), Some((writer, walk)))))
@@ -109,7 +113,7 @@ struct Layout {
 impl Layout {
     async fn into_body(
         self,
-        router: &Rc<Router>,
+        call: &Call<'_>,
         walk: DocumentWalk,
         selected: Selected,
     ) -> Result<ResponseBody, ApiError> {
@@ -121,7 +125,13 @@ impl Layout {
             return Ok(ResponseBody::streamed(iter([opening]).chain(chunks)));
         }
         let mut chunks = writer(Projection::default())
-            .into_joined_stream(walk, self.ending, router.clone(), selected.into())
+            .into_joined_stream(
+                walk,
+                self.ending,
+                call.router.clone(),
+                selected.into(),
+                call.deadline.clone(),
+            )
             .boxed_local();
         // A join that cannot work fails on the first documents, while the reply can still say why.
         let first = chunks.try_next().await?.unwrap_or_default();
@@ -134,15 +144,19 @@ impl Layout {
 /// The documents that the request asks for, and what is shown of each.
 async fn select(call: &Call<'_>) -> Result<(Documents, Selected), ApiError> {
     let (router, collection, params) = (call.router, &call.collection()?, &call.params);
-    let (documents, joins) = router.select(collection, &params.filters(), call.scope()).await?;
-    Ok((documents, router.selected(collection, params.field_lists(), &joins, call.scope()).await?))
+    let (documents, joins) =
+        router.select(collection, &params.filters(), call.scope(), &call.deadline).await?;
+    Ok((
+        documents,
+        router.selected(collection, params.field_lists(), &joins, call.scope(), &call.deadline).await?,
+    ))
 }
 
 pub(super) async fn export(call: &Call<'_>) -> Result<Response, ApiError> {
     let (documents, selected) = select(call).await?;
     let layout =
         Layout { opening: String::new(), separator: b'\n', limit: u64::MAX, ending: |_| String::new() };
-    Ok(reply::lines(layout.into_body(call.router, documents.walk(Stamp::default()), selected).await?))
+    Ok(reply::lines(layout.into_body(call, documents.walk(Stamp::default()), selected).await?))
 }
 
 /// A cursor is a stamp, so it keeps its place through any writes.
@@ -168,5 +182,5 @@ pub(super) async fn list(call: &Call<'_>) -> Result<Response, ApiError> {
         format!("],\"next_cursor\":{}}}", serde_json::json!(last.map(|stamp| stamp.0.to_string())))
     };
     let layout = Layout { opening, separator: b',', limit, ending };
-    Ok(reply::raw_json(StatusCode::OK, layout.into_body(call.router, walk, selected).await?))
+    Ok(reply::raw_json(StatusCode::OK, layout.into_body(call, walk, selected).await?))
 }

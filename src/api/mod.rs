@@ -12,6 +12,7 @@ mod import;
 mod keys;
 mod openapi;
 mod params;
+mod queues;
 mod reply;
 mod routes;
 mod search;
@@ -28,6 +29,7 @@ use std::time::Instant;
 use self::call::Call;
 use self::error::ApiError;
 use self::params::Params;
+use self::queues::Queues;
 use self::routes::Found;
 pub use self::routes::{ROUTES, Route};
 use self::search::ReplyCache;
@@ -37,6 +39,7 @@ use crate::http::{Handler, Request, Response, StatusCode};
 use crate::logging::Log;
 use crate::meters::{self, Operation};
 use crate::router::{Router, unix_seconds};
+use crate::runtime::Deadline;
 
 /// The name of the header, and of the parameter, that Typesense's clients send a key in.
 const KEY_NAME: &str = "x-typesense-api-key";
@@ -46,6 +49,7 @@ pub struct Api {
     router: Rc<Router>,
     gate: RefCell<Gate>,
     cache: ReplyCache,
+    queues: Queues,
     log: Arc<Log>,
 }
 
@@ -65,7 +69,13 @@ fn offered_key<'a>(headers: &'a HeaderMap, params: &'a Params<'_>) -> Option<&'a
 impl Api {
     /// Serves `router`'s data to those who hold `key`, or a key that was made with it.
     pub fn new(router: Rc<Router>, key: ApiKey, log: Arc<Log>) -> Self {
-        Self { router, gate: RefCell::new(Gate::new(key)), cache: ReplyCache::default(), log }
+        Self {
+            router,
+            gate: RefCell::new(Gate::new(key)),
+            cache: ReplyCache::default(),
+            queues: Queues::new(),
+            log,
+        }
     }
 
     fn admit(&self, offered: &[u8]) -> Result<Rc<Grant>, Denied> {
@@ -74,9 +84,13 @@ impl Api {
 
     async fn answer(&self, request: Request) -> Result<Response, ApiError> {
         let started = Instant::now();
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let segments = routes::split_path(head.uri.path())?;
         let Found { route, number, arguments, collection } = routes::find(&head.method, &segments)?;
+        let queue = self.queues.of(route.operation);
+        if let Some(queue) = queue.filter(|queue| queue.is_full()) {
+            return Err(queue.refuse_unread(body).await);
+        }
         let params = Params::from_query(head.uri.query().unwrap_or_default())?;
         let grant = match route.action {
             None => Rc::default(),
@@ -92,6 +106,7 @@ impl Api {
         };
         let (action, headers, address) =
             (route.action.unwrap_or_default(), &head.headers, body.client_address());
+        let is_read = queue.is_some_and(|queue| queue.is_for_reads);
         let call = Call {
             api: self,
             router: &self.router,
@@ -102,8 +117,20 @@ impl Api {
             params,
             headers,
             address,
+            deadline: if is_read { Deadline::on(body.departure()) } else { Deadline::NONE },
         };
         call.throttle(&call.grant, 1).await?;
+        let _turn = match queue {
+            Some(queue) => {
+                if !body.has_arrived() {
+                    // A slow sender must hold no turn. A wrong name is told before the body is asked for.
+                    collection.map(|name| self.router.collection(name)).transpose()?;
+                    body.load(queue.max_body_bytes).await?;
+                }
+                Some(queue.turn().await?)
+            }
+            None => None,
+        };
         let response = (route.handler)(&call, body).await;
         // An import outlasts its handler, and times itself.
         if !matches!(route.operation, Operation::Import) {

@@ -1,15 +1,18 @@
 //! The routes that complete and correct a query.
 
+use std::time::Instant;
+
 use serde::Serialize;
 
 use super::call::Call;
 use super::error::ApiError;
 use super::params::Params;
 use super::reply;
-use super::search::parameters;
+use super::search::{parameters, time_limit};
 use crate::http::Response;
 use crate::query::SuggestRequest;
 use crate::router::Suggestion;
+use crate::runtime::Deadline;
 
 const DEFAULT_COMPLETIONS: u64 = 10;
 const DEFAULT_CORRECTIONS: u64 = 5;
@@ -34,16 +37,22 @@ fn read<'a>(
     })
 }
 
+fn deadline(call: &Call<'_>, params: &Params<'_>) -> Result<Deadline, ApiError> {
+    Ok(call.deadline.at(Instant::now() + time_limit(params)?))
+}
+
 pub(super) async fn autocomplete<'a>(call: &'a Call<'a>) -> Result<Response, ApiError> {
     let (collection, params) = (call.collection()?, parameters(call, None).await?);
     let filters = params.filters();
     let request = read(call, &params, &filters, DEFAULT_COMPLETIONS)?;
-    Ok(reply::ok(&Suggestions { suggestions: call.router.autocomplete(&collection, &request).await? }))
+    let suggestions = call.router.autocomplete(&collection, &request, &deadline(call, &params)?).await?;
+    Ok(reply::ok(&Suggestions { suggestions }))
 }
 
 pub(super) async fn spellcheck<'a>(call: &'a Call<'a>) -> Result<Response, ApiError> {
     let (collection, params) = (call.collection()?, parameters(call, None).await?);
     let filters = params.filters();
     let request = read(call, &params, &filters, DEFAULT_CORRECTIONS)?;
-    Ok(reply::ok(&Suggestions { suggestions: call.router.spellcheck(&collection, &request).await? }))
+    let suggestions = call.router.spellcheck(&collection, &request, &deadline(call, &params)?).await?;
+    Ok(reply::ok(&Suggestions { suggestions }))
 }

@@ -2,7 +2,7 @@
 //!
 //! Time is the server's count of seconds, so that a request reads no clock and sets no timer.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::pin::pin;
@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Waker};
 use hyper::body::Incoming;
 
 use crate::meters::Connection;
+use crate::runtime::Departure;
 
 /// A connection is closed this long after its last reply, unless a whole request head has come.
 const IDLE_SECONDS: u64 = 120;
@@ -19,6 +20,9 @@ const IDLE_SECONDS: u64 = 120;
 const STOPPING_IDLE_SECONDS: u64 = 1;
 /// A client that must send or read to let its request go on has this long to move a byte.
 const STALL_SECONDS: u64 = 60;
+/// When connections are short, one may be closed that has been idle, or stalled, for this long.
+const CROWDED_IDLE_SECONDS: u64 = 1;
+const CROWDED_STALL_SECONDS: u64 = 5;
 
 pub(super) struct Activity {
     now: Rc<Cell<u64>>,
@@ -46,6 +50,12 @@ pub(super) struct Activity {
     body_reader: RefCell<Option<Waker>>,
     /// A stream's body that its handler left before the end, for the stream's task to drain.
     pub unread_body: Cell<Option<Incoming>>,
+    departure: OnceCell<Departure>,
+    /// Whether a handler is running that would stop if the client left.
+    pub is_watched: Cell<bool>,
+    /// Set by the sweep, for the connection's task to look whether the client has left.
+    pub is_look_due: Cell<bool>,
+    is_evicted: Cell<bool>,
 }
 
 impl Activity {
@@ -78,6 +88,10 @@ impl Activity {
             is_abandoned: Cell::new(false),
             body_reader: RefCell::new(None),
             unread_body: Cell::new(None),
+            departure: OnceCell::new(),
+            is_watched: Cell::new(false),
+            is_look_due: Cell::new(false),
+            is_evicted: Cell::new(false),
         })
     }
 
@@ -113,12 +127,32 @@ impl Activity {
         self.expects_request.set(is_read);
     }
 
-    pub fn has_expired(&self) -> bool {
+    /// How long the client has kept the server waiting, if that is over the limit for its kind of wait.
+    fn waited_over(&self, idle_seconds: u64, stall_seconds: u64) -> Option<u64> {
         if self.is_awaiting_body.get() || self.is_write_blocked.get() {
-            self.now.get() - self.last_progress.get() > STALL_SECONDS
+            Some(self.now.get() - self.last_progress.get()).filter(|&waited| waited > stall_seconds)
         } else {
-            self.requests.get() == 0 && self.now.get() - self.last_reply.get() > self.idle_seconds.get()
+            Some(self.now.get() - self.last_reply.get())
+                .filter(|&waited| self.requests.get() == 0 && waited > idle_seconds)
         }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.is_evicted.get() || self.waited_over(self.idle_seconds.get(), STALL_SECONDS).is_some()
+    }
+
+    /// How long it has been of no use, if that is long enough for it to give way to a new connection.
+    pub fn unused_seconds(&self) -> Option<u64> {
+        self.waited_over(CROWDED_IDLE_SECONDS, CROWDED_STALL_SECONDS).filter(|_| !self.is_evicted.get())
+    }
+
+    pub fn evict(&self) {
+        self.is_evicted.set(true);
+        self.wake();
+    }
+
+    pub fn departure(&self) -> &Departure {
+        self.departure.get_or_init(Departure::default)
     }
 
     pub fn expire_once_idle(&self) {
@@ -138,8 +172,9 @@ impl Activity {
         .await
     }
 
-    /// Tells whoever waits for a stream's body that no more will come.
+    /// Tells a stream's handler that its reply is not wanted, and that no more of its body will come.
     pub fn abandon(&self) {
+        self.departure().announce();
         self.is_abandoned.set(true);
         self.body_reader.take().into_iter().for_each(Waker::wake);
     }

@@ -12,6 +12,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::activity::{Activity, InRequest};
 use super::compression::Decoder;
+use crate::runtime::Departure;
 
 /// HTTP/2 takes a piece of a reply only when the client has room for it. So with pieces no larger
 /// than this, a slow reader can be told from one that has stopped.
@@ -44,6 +45,8 @@ pub struct RequestBody {
     received: Received,
     decoder: Option<Box<Decoder>>,
     client: IpAddr,
+    /// All of it, after [`Self::load`].
+    loaded: Option<Bytes>,
 }
 
 /// A body as it is on the wire.
@@ -102,7 +105,7 @@ impl RequestBody {
         client: IpAddr,
     ) -> Self {
         activity.set_body_read(incoming.is_end_stream());
-        Self { received: Received { incoming: Some(incoming), activity }, decoder, client }
+        Self { received: Received { incoming: Some(incoming), activity }, decoder, client, loaded: None }
     }
 
     /// Who sent the request: the socket's peer or, if that is a trusted proxy, whom it speaks for.
@@ -111,8 +114,30 @@ impl RequestBody {
         self.client
     }
 
+    /// Has the client watched until the handler returns. A reset stream is noticed at once, and a closed
+    /// HTTP/1.1 connection within two seconds.
+    pub fn departure(&self) -> Departure {
+        self.received.activity.is_watched.set(true);
+        self.received.activity.departure().clone()
+    }
+
+    /// Whether there is nothing to wait for.
+    pub fn has_arrived(&self) -> bool {
+        self.received.is_at_end()
+    }
+
+    /// Receives all of it now, as [`Self::collect`] would, and keeps it for whoever reads it.
+    pub async fn load(&mut self, limit: usize) -> Result<(), BodyError> {
+        self.loaded = Some(self.gather(limit).await?);
+        self.decoder = None;
+        Ok(())
+    }
+
     /// The next piece, or none at the end.
     pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
+        if let Some(whole) = self.loaded.take() {
+            return Ok(Some(whole));
+        }
         let Some(decoder) = &mut self.decoder else { return self.received.next_chunk().await };
         loop {
             if decoder.needs_input() {
@@ -135,6 +160,13 @@ impl RequestBody {
     /// All of it, if it is no larger than `limit` once inflated. A declared length over `limit` is
     /// refused before any of it is asked for.
     pub async fn collect(mut self, limit: usize) -> Result<Bytes, BodyError> {
+        match self.loaded.take_if(|whole| whole.len() <= limit) {
+            Some(whole) => Ok(whole),
+            None => self.gather(limit).await,
+        }
+    }
+
+    async fn gather(&mut self, limit: usize) -> Result<Bytes, BodyError> {
         let (mut whole, declared) = (BytesMut::new(), self.received.declared_length());
         while declared.max(whole.len() as u64) <= limit as u64 {
             match self.next_chunk().await? {

@@ -13,9 +13,13 @@ use super::activity::{Activity, InRequest};
 use super::compression::{Coding, Decoder, UnknownCoding};
 use super::{Request, RequestBody, Response, Server};
 
+/// What the client of a request that panicked is told.
+pub const PANICKED: &str = "Internal error. The server's log has the cause.";
+
 /// What answers requests.
 pub trait Handler: 'static {
-    /// The reply to one request. It is run to its end, even if the client leaves.
+    /// The reply to one request. It is run to its end, even if the client leaves; one that may
+    /// end early asks for [`RequestBody::departure`].
     fn handle(self: Rc<Self>, request: Request) -> impl Future<Output = Response>;
 
     /// The reply for a failure of HTTP itself.
@@ -51,10 +55,10 @@ impl<H: Handler> Server<H> {
             preflight
         } else {
             AssertUnwindSafe(self.handler.clone().handle(request)).catch_unwind().await.unwrap_or_else(|_| {
-                let message = "Internal error. The server's log has the cause.";
-                self.handler.error(StatusCode::INTERNAL_SERVER_ERROR, message.to_owned())
+                self.handler.error(StatusCode::INTERNAL_SERVER_ERROR, PANICKED.to_owned())
             })
         };
+        activity.is_watched.set(false);
         cors.allow(origin, &mut response);
         if let Some(accepted) = accepted {
             self.compressor.compress(accepted, &mut response).await;

@@ -20,7 +20,7 @@ mod wire;
 pub use body::{BodyError, RequestBody, ResponseBody};
 pub use compression::Compression;
 pub use cors::{BadOrigin, Cors};
-pub use exchange::Handler;
+pub use exchange::{Handler, PANICKED};
 pub use hyper::{Method, StatusCode, header};
 pub use proxies::{BadProxy, TrustedProxies};
 pub use server::{Server, ServerOptions};

@@ -4,6 +4,8 @@
 //! and `"` in a target. They are escaped here. And hyper answers a malformed request with no body,
 //! so that answer is held back for the server to send one that names the cause. Lastly, hyper drops
 //! a `Content-Length` that comes with a `Transfer-Encoding`, so it is noted here to be refused.
+//!
+//! It also finds out whether the client of a slow request has left, which hyper cannot.
 
 use std::io::{self, IoSlice};
 use std::pin::{Pin, pin};
@@ -16,7 +18,7 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 
 use super::activity::Activity;
 use super::wire::Wire;
-use crate::runtime::pace;
+use crate::runtime::{PeerState, pace};
 
 pub(super) struct Transport<'a> {
     wire: &'a mut Wire,
@@ -31,6 +33,21 @@ impl<'a> Transport<'a> {
     pub fn new(wire: &'a mut Wire, activity: &'a Activity, mending: Option<&'a mut Mending>) -> Self {
         Self { wire, activity, mending, escaped: Bytes::new() }
     }
+
+    /// A client that has closed looks like one that has only shut its own half and awaits its reply.
+    /// But only the first answers data with a reset. Every reply begins with `H`, so that is sent early.
+    /// Call it only while the next thing to be written is a reply's head.
+    #[cold]
+    fn look_for_client(&mut self, context: &mut Context<'_>) {
+        let Some(mending) = &mut self.mending else { return };
+        if !mending.is_a_byte_ahead && self.wire.peer_state() == PeerState::Finished {
+            let sent = self.wire.poll_write(context, &[IoSlice::new(b"H")]);
+            mending.is_a_byte_ahead = matches!(sent, Poll::Ready(Ok(1)));
+        }
+        if self.wire.peer_state() == PeerState::Gone {
+            self.activity.departure().announce();
+        }
+    }
 }
 
 /// What has been seen of an HTTP/1.1 connection's bytes.
@@ -41,11 +58,13 @@ pub(super) struct Mending {
     pub origin: Option<HeaderValue>,
     /// The status of the answer that was held back.
     pub refusal: Option<StatusCode>,
+    /// Whether the first byte of the next reply has been sent.
+    is_a_byte_ahead: bool,
 }
 
 impl Mending {
     pub fn new(notes_origin: bool) -> Self {
-        Self { in_request_line: false, notes_origin, origin: None, refusal: None }
+        Self { in_request_line: false, notes_origin, origin: None, refusal: None, is_a_byte_ahead: false }
     }
 
     /// A copy of `received` with its part of a request line escaped, if that changes anything.
@@ -140,6 +159,9 @@ impl Write for Transport<'_> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if self.mending.as_mut().is_some_and(|mending| std::mem::take(&mut mending.is_a_byte_ahead)) {
+            return Poll::Ready(Ok(1));
+        }
         if let (Some(mending), [only]) = (&mut self.mending, slices)
             && let Some(status) = bare_refusal(only)
         {
@@ -156,6 +178,10 @@ impl Write for Transport<'_> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes only once it has written all that it had.
+        if self.activity.is_look_due.take() && self.activity.is_watched.get() {
+            self.look_for_client(context);
+        }
         let flushed = self.wire.poll_flush(context);
         // hyper flushes at every poll, and one with nothing to send is no progress.
         if flushed.is_pending() || self.activity.is_write_blocked.get() {

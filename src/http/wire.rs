@@ -15,7 +15,7 @@ use futures_util::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWr
 use rustls::{ContentType, ServerConfig};
 
 use super::tls::ALPN_HTTP2;
-use crate::runtime::{Socket, pace, timeout};
+use crate::runtime::{PeerState, Socket, pace, peer_state, timeout};
 
 /// From the connection's start to the end of its TLS handshake.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,6 +80,13 @@ impl Wire {
 
     pub fn is_tls(&self) -> bool {
         matches!(self.link, Either::Right(_))
+    }
+
+    pub fn peer_state(&self) -> PeerState {
+        peer_state(match &self.link {
+            Either::Left(socket) => socket,
+            Either::Right(stream) => stream.get_ref().0.get_ref(),
+        })
     }
 
     pub fn read_ahead(&self) -> &[u8] {

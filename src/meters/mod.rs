@@ -150,6 +150,11 @@ pub fn note_error(status: u16) {
     METERS.with_borrow_mut(|meters| *meters.current.errors.entry(status).or_default() += 1);
 }
 
+/// Notes that a request is refused for overload.
+pub fn note_shed() {
+    METERS.with_borrow_mut(|meters| meters.current.shed += 1);
+}
+
 /// Notes how long one of [`STAGES`] took.
 #[inline]
 pub fn note_stage(name: &str, elapsed: Duration) {

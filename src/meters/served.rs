@@ -38,6 +38,8 @@ pub struct Served {
     pub routes: Vec<Timing>,
     /// The error replies of each status.
     pub errors: BTreeMap<u16, u64>,
+    /// Those of them that were refusals for overload.
+    pub shed: u64,
 }
 
 impl Default for Served {
@@ -49,6 +51,7 @@ impl Default for Served {
             operations: std::array::from_fn(|_| Histogram::new(2).expect("two digits are allowed")),
             routes: Vec::new(),
             errors: BTreeMap::new(),
+            shed: 0,
         }
     }
 }
@@ -86,6 +89,7 @@ impl AddAssign<&Self> for Served {
     fn add_assign(&mut self, other: &Self) {
         self.span += other.span;
         self.busy += other.busy;
+        self.shed += other.shed;
         for (own, more) in self.operations.iter_mut().zip(&other.operations) {
             // It grows to fit, so this cannot fail.
             own.add(more).ok();

@@ -1,7 +1,5 @@
 //! A search's parameters, as the client wrote them. An empty text means "not given".
 
-use std::time::Duration;
-
 use super::condition::Condition;
 use super::curation::{Lexicon, Pins};
 use super::scope::Scope;
@@ -159,7 +157,6 @@ pub struct SearchRequest<'a> {
     pub served: Served,
     pub validate_field_names: bool,
     pub explain: bool,
-    pub time_limit: Duration,
 }
 
 impl Default for SearchRequest<'_> {
@@ -190,7 +187,6 @@ impl Default for SearchRequest<'_> {
             statistics: Box::default(),
             validate_field_names: true,
             explain: false,
-            time_limit: Duration::from_secs(30),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::registry::Shelved;
 use crate::query::QueryError;
+use crate::runtime::Deadline;
 use crate::schema::SchemaError;
 use crate::shard::{ShardError, WriteError};
 
@@ -42,12 +43,23 @@ pub enum RouterError {
     Query(#[from] QueryError),
     #[error(transparent)]
     Shard(#[from] ShardError),
+    /// For what would be wrong if it were partial.
+    #[error(
+        "Time ran out in a join, a rule's test or a suggestion, which cannot be answered in part. Narrow \
+         the request, or raise `search_cutoff_ms`."
+    )]
+    TimedOut,
     /// A task panicked, or a reply was not of the kind asked for.
     #[error("Internal error: a core failed to answer. The server's log has the cause.")]
     NoAnswer,
 }
 
 impl RouterError {
+    /// Fails once `deadline` has passed.
+    pub(super) fn unless_late(deadline: &Deadline) -> Result<(), Self> {
+        if deadline.has_passed() { Err(Self::TimedOut) } else { Ok(()) }
+    }
+
     /// The registry has nothing of this kind under this name.
     pub fn no_entry(kind: &str, name: &str) -> Self {
         Self::NoEntry { kind: format!("the {kind}"), name: name.to_owned() }

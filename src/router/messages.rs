@@ -4,7 +4,7 @@
 //! for another core.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -17,7 +17,7 @@ use super::owner::CatalogChange;
 use super::placement::ShardId;
 use crate::access::Bucket;
 use crate::query::{Condition, Plan, Probe};
-use crate::runtime::Lane;
+use crate::runtime::{Deadline, Lane};
 use crate::schema::{Epoch, Patch, Schema};
 use crate::search::{Partial, Scoring, Selection, Statistics, Tallies};
 use crate::shard::{Advanced, AlterStep, Outcome, Recount, Updated, View, Write};
@@ -68,17 +68,17 @@ pub(super) enum ViewChoice {
 }
 
 pub(super) enum ShardRequest {
-    Statistics(Arc<Plan>),
+    Statistics(Arc<Plan>, Deadline),
     Search {
         plan: Arc<Plan>,
         scoring: Scoring,
         view: ViewChoice,
         with_statistics: bool,
-        deadline: Instant,
+        deadline: Deadline,
     },
     /// In the view that an earlier round read, or else in the latest.
-    Tally(Arc<Probe>, Option<Arc<View>>),
-    Select(Arc<Condition>),
+    Tally(Arc<Probe>, Option<Arc<View>>, Deadline),
+    Select(Arc<Condition>, Deadline),
     Get(Box<str>),
     Count,
     Version,

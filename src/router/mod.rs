@@ -23,6 +23,8 @@ mod registry;
 mod search;
 mod serving;
 mod statistics_cache;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use std::cell::RefCell;
@@ -39,7 +41,9 @@ pub use metrics::{CoreStats, NamedPart};
 pub use node::{CoreSeed, NodeOptions, OpenError, open_node};
 pub use reads::{DocumentWalk, Documents};
 pub use registry::{Alias, Preset, Registry, Shelf, Shelved};
-pub use search::{CurationRequest, FoundDocument, Row, SearchResults, Stage, Suggestion};
+pub use search::{
+    Count, CurationRequest, FoundDocument, Row, SHOWING_TIME, SearchResults, Stage, Suggestion,
+};
 
 use self::analytics::Seen;
 use self::catalog::{CatalogOwner, LocalCatalog};

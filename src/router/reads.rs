@@ -9,7 +9,7 @@ use super::catalog::Collection;
 use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
 use crate::query::{Condition, Join, Names, QueryError, Scope, parse_filters};
-use crate::runtime::{SidePool, pace};
+use crate::runtime::{Deadline, SidePool, pace};
 use crate::schema::Stamp;
 use crate::search::{Located, OldestFirst, Selection};
 
@@ -95,11 +95,12 @@ impl Router {
         collection: &Collection,
         filter_by: &[&str],
         scope: &Scope,
+        deadline: &Deadline,
     ) -> Result<(Documents, Vec<Join>), RouterError> {
         let mut condition = self.parse_filter(collection, filter_by, scope)?.unwrap_or(Condition::ALL);
         let joins = Join::all_in(&condition);
-        self.resolve_joins(&mut condition).await?;
-        Ok((self.select_where(collection, condition).await?, joins))
+        self.resolve_joins(&mut condition, deadline).await?;
+        Ok((self.select_where(collection, condition, deadline).await?, joins))
     }
 
     fn parse_filter(
@@ -119,11 +120,16 @@ impl Router {
         &self,
         collection: &Collection,
         condition: Condition,
+        deadline: &Deadline,
     ) -> Result<Documents, RouterError> {
-        self.gather(collection, condition, ShardRequest::Select).await
+        let condition = Arc::new(condition);
+        self.joined(
+            self.fan_out(collection, |_| ShardRequest::Select(condition.clone(), deadline.clone())).await?,
+        )
     }
 
-    /// The condition of `filter_by` with its joins resolved, or none if it is blank.
+    /// The condition of `filter_by` with its joins resolved, or none if it is blank. It is for a write,
+    /// so it has no deadline.
     pub(super) async fn filter(
         &self,
         collection: &Collection,
@@ -132,22 +138,12 @@ impl Router {
     ) -> Result<Option<Condition>, RouterError> {
         let mut condition = self.parse_filter(collection, filter_by, scope)?;
         if let Some(condition) = &mut condition {
-            self.resolve_joins(condition).await?;
+            self.resolve_joins(condition, &Deadline::NONE).await?;
         }
         Ok(condition)
     }
 
-    /// Joins the selections that each shard gives in reply to `request`.
-    pub(super) async fn gather(
-        &self,
-        collection: &Collection,
-        condition: Condition,
-        request: fn(Arc<Condition>) -> ShardRequest,
-    ) -> Result<Documents, RouterError> {
-        let condition = Arc::new(condition);
-        self.joined(self.fan_out(collection, |_| request(condition.clone())).await?)
-    }
-
+    /// Joins the selections that the shards gave.
     pub(super) fn joined(&self, replies: Vec<Reply>) -> Result<Documents, RouterError> {
         let mut all = Documents {
             selection: Selection::default(),

@@ -13,7 +13,7 @@ use super::error::RouterError;
 use super::messages::{Reply, ShardRequest, expect_reply};
 use super::reads::Documents;
 use crate::query::{Condition, Key};
-use crate::runtime::pace;
+use crate::runtime::{Deadline, pace};
 use crate::schema::{DocumentReader, Field, Reference, Stamp};
 
 /// A cascade looks for the referrers of about this many keys at a time.
@@ -125,7 +125,7 @@ impl Router {
             let obstacle = Some("that is not an indexed and stored field of strings or integers");
             return Ok(Missing { keys, obstacle });
         };
-        let candidates = self.gather(&target, holding(field, &keys).await, ShardRequest::Select).await?;
+        let candidates = self.select_where(&target, holding(field, &keys).await, &Deadline::NONE).await?;
         read_keys(candidates, &field.name, async |found| {
             found.iter().flat_map(|(_, held)| held).for_each(|key| _ = keys.remove(key));
             Ok(!keys.is_empty())
@@ -206,7 +206,7 @@ impl Router {
         };
         let mut deleted = Vec::new();
         if field.kind.array {
-            let candidates = self.gather(referrer, refers(referrer).await?, ShardRequest::Select).await?;
+            let candidates = self.select_where(referrer, refers(referrer).await?, &Deadline::NONE).await?;
             read_keys(candidates, &field.name, async |found| {
                 let gone = self.missing_targets(reference, all_keys(&found)).await?.keys;
                 let is_orphan =

@@ -24,7 +24,7 @@ impl Router {
             let reply = match request {
                 Request::Shard { shard, collection, epoch, request } => {
                     match self.part(shard, collection, epoch, request.lane()) {
-                        Ok(part) => serve_part(part, epoch, request).await.map_err(RouterError::from),
+                        Ok(part) => serve_part(part, epoch, request).await,
                         Err(error) => Err(error.into()),
                     }
                 }
@@ -87,11 +87,11 @@ impl Router {
     }
 }
 
-async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Result<Reply, ShardError> {
+async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Result<Reply, RouterError> {
     Ok(match request {
-        ShardRequest::Statistics(plan) => {
+        ShardRequest::Statistics(plan, deadline) => {
             let view = part.view();
-            Reply::Statistics { statistics: part.statistics(view.clone(), plan).await, view }
+            Reply::Statistics { statistics: part.statistics(view.clone(), plan, deadline).await, view }
         }
         ShardRequest::Search { plan, scoring, view, with_statistics, deadline } => {
             let view = match view {
@@ -101,19 +101,21 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
             };
             let (started, mut statistics) = (Instant::now(), None);
             if with_statistics {
-                statistics = Some(part.statistics(view.clone(), plan.clone()).await);
+                statistics = Some(part.statistics(view.clone(), plan.clone(), deadline.clone()).await);
             }
             let partial = part.search(view.clone(), plan, scoring, deadline).await;
             let elapsed = started.elapsed();
             note_stage("shard", elapsed);
             Reply::Searched { partial, view, statistics, elapsed }
         }
-        ShardRequest::Tally(probe, view) => {
+        ShardRequest::Tally(probe, view, deadline) => {
             let view = view.unwrap_or_else(|| part.view());
-            Reply::Tallied { tallies: part.tally(view.clone(), probe).await, view }
+            let tallies = part.tally(view.clone(), probe, deadline).await.ok_or(RouterError::TimedOut)?;
+            Reply::Tallied { tallies, view }
         }
-        ShardRequest::Select(condition) => {
-            Reply::Selected { selection: part.select(condition).await, is_cold: part.view().is_cold }
+        ShardRequest::Select(condition, deadline) => {
+            let selection = part.select_by(condition, deadline).await.ok_or(RouterError::TimedOut)?;
+            Reply::Selected { selection, is_cold: part.view().is_cold }
         }
         ShardRequest::Get(id) => Reply::Document(part.get(id).await),
         ShardRequest::Recount => Reply::Recounted(Box::pin(part.recount()).await?),

@@ -91,8 +91,12 @@ impl StatisticsCache {
             .map(|(field, word)| entry.fields[&field].holders.get(word).copied())
             .collect();
         let is_complete = holders.is_some();
-        let statistics =
-            Statistics { documents: entry.documents, fields, holders: holders.unwrap_or_default() };
+        let statistics = Statistics {
+            documents: entry.documents,
+            fields,
+            holders: holders.unwrap_or_default(),
+            is_cut_off: false,
+        };
         (is_complete || !Scoring::needs_holders(plan)).then(|| Cached {
             versions: entry.versions.as_slice().into(),
             statistics,
@@ -100,7 +104,7 @@ impl StatisticsCache {
         })
     }
 
-    /// Remembers what was counted in these views.
+    /// Remembers what was counted in these views, if it is whole.
     pub fn put(
         &mut self,
         collection: CollectionId,
@@ -108,6 +112,9 @@ impl StatisticsCache {
         plan: &Plan,
         statistics: &Statistics,
     ) {
+        if statistics.is_cut_off {
+            return;
+        }
         if self.words >= MAX_WORDS {
             *self = Self::default();
         }

@@ -105,3 +105,28 @@ impl Drop for AbortOnPanic {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use rustix::process::{Resource, Rlimit, setrlimit};
+
+    use super::*;
+
+    /// The test runs itself again, as the process that is to end.
+    #[test]
+    fn a_panic_outside_any_request_ends_the_process() {
+        const DOOMED: &str = "SHRIKE_TEST_DOOMED";
+        if std::env::var_os(DOOMED).is_some() {
+            setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+            let mut cores = Cores::new().unwrap();
+            let options = CoreOptions { id: CoreId(0), cpu: None, spin: Duration::ZERO };
+            cores.spawn(options, |_| async { panic!("on a core") }).unwrap();
+            return cores.join();
+        }
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let ended = again.arg("a_panic_outside_any_request").env(DOOMED, "").output().unwrap();
+        assert_eq!(ended.status.signal(), Some(libc::SIGABRT));
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener};
-use std::os::fd::{FromRawFd, IntoRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 
 use socket2::{Domain, Type};
 
@@ -12,6 +12,29 @@ const BACKLOG: i32 = 4096;
 
 /// A connection, on the core that accepted it.
 pub type Socket = glommio::net::TcpStream;
+
+/// What the kernel knows of a connection's other end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PeerState {
+    /// It has not said that it is leaving.
+    Open,
+    /// It will send no more. It has closed the connection, or only its own half.
+    Finished,
+    /// The connection has been reset, or has failed.
+    Gone,
+}
+
+/// Looks without reading or waiting.
+pub fn peer_state(socket: &Socket) -> PeerState {
+    let mut asked = libc::pollfd { fd: socket.as_raw_fd(), events: libc::POLLRDHUP, revents: 0 };
+    // SAFETY: the pointer is to one entry, which outlives the call. A failure leaves it without events.
+    unsafe { libc::poll(&raw mut asked, 1, 0) };
+    match asked.revents {
+        0 => PeerState::Open,
+        libc::POLLRDHUP => PeerState::Finished,
+        _ => PeerState::Gone,
+    }
+}
 
 /// Binds `count` sockets to one address, and returns the address with its port resolved. The
 /// kernel spreads new connections over them.

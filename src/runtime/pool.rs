@@ -67,3 +67,21 @@ impl SidePool {
         self.run(run_through).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_lone_thread_outlives_a_panic_and_finishes_what_nobody_waits_for() {
+        let (pool, (sender, ran)) = (SidePool::new("test", Priority::Serve, 1).unwrap(), mpsc::channel());
+        let panicked = pool.run(|| panic!("in a job"));
+        drop(pool.run(move || sender.send(())));
+        ran.recv().unwrap();
+        assert!(AssertUnwindSafe(panicked).catch_unwind().now_or_never().unwrap().is_err());
+    }
+}

@@ -12,7 +12,7 @@ use super::ranker::{Allowed, Ranker};
 use super::scorer::Scorer;
 use super::statistics::{Scoring, Statistics};
 use super::tiered::TieredMatcher;
-use crate::budget::{Budget, Paused, Resumable};
+use crate::budget::{Budget, Interrupt, Paused, Resumable};
 use crate::index::{DocOrdinal, DocSet, LiveSegment, Slice, Span};
 use crate::query::{Plan, SortKey};
 use crate::simd::SimdLevel;
@@ -30,6 +30,7 @@ pub struct SliceSearch<'a> {
     level: SimdLevel,
     /// The least that opening a segment or searching a span costs. A heavy plan pauses after each.
     piece_nanos: usize,
+    interrupt: Interrupt<'a>,
     next_segment: usize,
     /// Boxed, since a search is part of a task, which is copied as it starts.
     current: Option<Box<SegmentSearch<'a>>>,
@@ -49,11 +50,17 @@ impl<'a> SliceSearch<'a> {
             scoring,
             level,
             piece_nanos: if plan.is_heavy() { Budget::STEP_NANOS } else { SPAN_NANOS },
+            interrupt: Interrupt::NEVER,
             next_segment: 0,
             current: None,
             matches: DocSet::new(level),
             result,
         }
+    }
+
+    /// Lets `interrupt` end a step early. The result then says that it was cut off.
+    pub fn interrupted_by(self, interrupt: Interrupt<'a>) -> Self {
+        Self { interrupt, ..self }
     }
 
     /// The result. If `step` has not returned `Ok`, it covers what was seen and says so.
@@ -64,18 +71,20 @@ impl<'a> SliceSearch<'a> {
     }
 
     fn begin_segment(&mut self, live: &'a LiveSegment) -> Option<Box<SegmentSearch<'a>>> {
-        let (plan, segment, level) = (self.plan, &*live.segment, self.level);
+        let (plan, segment, level, interrupt) = (self.plan, &*live.segment, self.level, self.interrupt);
         let clauses: SmallVec<[_; 4]> =
             plan.clauses.iter().map(|clause| (clause, look_up(segment, &clause.words))).collect();
-        let matcher =
-            Matcher::with_clauses(&Sources { live, level, clauses: &clauses }, &[&plan.text, &plan.filter])?;
+        let matcher = Matcher::with_clauses(
+            &Sources { live, level, clauses: &clauses, interrupt },
+            &[&plan.text, &plan.filter],
+        )?;
         let clauses_are_terms = clauses.iter().flat_map(|(_, terms)| terms).all(|terms| terms.len() == 1);
         let limit = plan.hits_to_rank();
         let is_ranked = limit > 0 || plan.grouping.is_some();
         let ranking = match plan
             .tiered
             .as_ref()
-            .map(|tiered| (TieredMatcher::new(live, tiered, level), tiered.selects))
+            .map(|tiered| (TieredMatcher::new(live, tiered, level, interrupt), tiered.selects))
         {
             Some((Some(tiered), _)) => Ranking::Tiered(tiered.into()),
             Some((None, true)) => return None,
@@ -102,6 +111,7 @@ impl<'a> SliceSearch<'a> {
         let known_count = matcher.known_count(&plan.text).filter(|_| !text_selects);
         let mut search = Box::new(SegmentSearch {
             live,
+            interrupt,
             matcher,
             text_selects,
             ranking,
@@ -172,14 +182,17 @@ impl Resumable for SliceSearch<'_> {
                 while let Some(span) = search.next_span.filter(|_| search.has_work()) {
                     budget.spend(self.piece_nanos)?;
                     budget.charge(search.search_span(span, &mut self.matches) * 2);
+                    self.interrupt.check()?;
                     search.next_span = Span::starting_at(span.end, search.live.segment.doc_count());
                 }
                 self.finish_segment();
             }
             let Some(live) = self.slice.segments().get(self.next_segment) else { return Ok(()) };
             budget.spend(self.piece_nanos)?;
+            let begun = self.begin_segment(live);
+            self.interrupt.check()?;
             self.next_segment += 1;
-            self.current = self.begin_segment(live);
+            self.current = begun;
         }
     }
 }
@@ -222,6 +235,7 @@ enum Keeper<'a> {
 
 struct SegmentSearch<'a> {
     live: &'a LiveSegment,
+    interrupt: Interrupt<'a>,
     matcher: Matcher<'a>,
     /// Whether the tiered ranking finds the candidates, which the matcher only narrows.
     text_selects: bool,
@@ -268,7 +282,7 @@ impl SegmentSearch<'_> {
             _ => self.matcher.select(span, matches),
         }
         let count = matches.len();
-        if count == 0 {
+        if count == 0 || self.interrupt.is_raised() {
             return 0;
         }
         self.found += if self.must_count { count as u64 } else { 0 };
@@ -291,7 +305,7 @@ impl SegmentSearch<'_> {
             }
             (Keeper::Hits(collector), ranking, Order::Keys { need_score }) => {
                 collector.prefilter(matches);
-                for batch in matches.list().chunks(BATCH_DOCS) {
+                for batch in matches.list().chunks(BATCH_DOCS).take_while(|_| !self.interrupt.is_raised()) {
                     batch.clone_into(&mut docs);
                     collector.keep_contenders(0, &mut docs);
                     if need_score {
@@ -301,7 +315,7 @@ impl SegmentSearch<'_> {
                 }
             }
             (Keeper::Groups(grouper), ranking, Order::Keys { need_score }) => {
-                for batch in matches.list().chunks(BATCH_DOCS) {
+                for batch in matches.list().chunks(BATCH_DOCS).take_while(|_| !self.interrupt.is_raised()) {
                     if need_score {
                         ranking.score(batch, &mut scores);
                     }

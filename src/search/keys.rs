@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::matcher::Matcher;
 use super::partial::{Hit, OrderKey};
 use super::values::{Located, SORTED_PER_METER, meters, number};
+use crate::budget::Interrupt;
 use crate::index::{Column, DocOrdinal, DocSet, LiveSegment, OrdinalSet};
 use crate::query::{SortKey, SortSource};
 use crate::schema::Scalar;
@@ -58,7 +59,7 @@ impl<'a> Keys<'a> {
                 SortSource::Distance(distance) => key.column = live.segment.column(distance.field),
                 SortSource::Rules(rules) => {
                     key.rules.extend(rules.iter().rev().filter_map(|(condition, score)| {
-                        Some((Matcher::new(live, condition, level)?, *score))
+                        Some((Matcher::new(live, condition, level, Interrupt::NEVER)?, *score))
                     }));
                 }
                 _ => {}

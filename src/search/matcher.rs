@@ -7,6 +7,7 @@ use std::ops::Bound::Included;
 
 use super::element::ElementTest;
 use super::tiered::TieredMatcher;
+use crate::budget::Interrupt;
 use crate::index::{
     Column, Cursor, DocOrdinal, DocSet, LiveSegment, Marker, OrdinalSet, PhraseCursor, PhraseTerms, Postings,
     Segment, Span, TermUnion,
@@ -16,6 +17,9 @@ use crate::schema::DocumentReader;
 use crate::schema::geo::{Point, polygon_holds};
 use crate::simd::SimdLevel;
 use crate::text::{MAX_TYPOS, fold_case, strip_accents};
+
+/// While documents are tested one by one, the interrupt is looked at once for so many.
+const TESTS_PER_LOOK: usize = 64;
 
 /// The postings of `words`, unless the segment lacks one of them.
 pub(super) fn look_up<'a>(segment: &'a Segment, words: &Words) -> Option<PhraseTerms<'a>> {
@@ -28,6 +32,7 @@ pub(super) struct Sources<'a, 'c> {
     pub level: SimdLevel,
     /// Words that were already looked up for scoring.
     pub clauses: &'c [(&'a Clause, Option<PhraseTerms<'a>>)],
+    pub interrupt: Interrupt<'a>,
 }
 
 enum Node<'a> {
@@ -52,6 +57,7 @@ type Costed<'a> = (u64, Node<'a>);
 impl<'a> Sources<'a, '_> {
     /// Compiles a condition, unless it plainly matches nothing here.
     fn compile(&self, condition: &'a Condition) -> Option<Costed<'a>> {
+        self.interrupt.check().ok()?;
         let segment = &*self.live.segment;
         let all = u64::from(segment.doc_count());
         Some(match condition {
@@ -89,7 +95,7 @@ impl<'a> Sources<'a, '_> {
             Condition::Tiered(tiered) => (
                 0,
                 Node::Tiered(
-                    TieredMatcher::new(self.live, tiered, self.level)?.into(),
+                    TieredMatcher::new(self.live, tiered, self.level, self.interrupt)?.into(),
                     DocSet::new(self.level),
                 ),
             ),
@@ -191,7 +197,7 @@ impl<'a> Sources<'a, '_> {
 
 impl Node<'_> {
     /// Makes `set` the node's matches in `span`.
-    fn select(&mut self, span: Span, set: &mut DocSet) {
+    fn select(&mut self, span: Span, set: &mut DocSet, interrupt: Interrupt<'_>) {
         match self {
             Self::Term(cursor) => cursor.select(span, set),
             Self::Union(union, _) => union.add_to(span, set.start_bits(span)),
@@ -202,35 +208,42 @@ impl Node<'_> {
                 set.start_list(span).extend_from_slice(&docs[start..end]);
             }
             Self::And(parts, _) if !parts.is_empty() => {
-                parts[0].select(span, set);
-                narrow_by_each(&mut parts[1..], set, true);
+                parts[0].select(span, set, interrupt);
+                narrow_by_each(&mut parts[1..], set, true, interrupt);
             }
             Self::Or(parts, scratch) => {
                 let words = set.start_bits(span);
-                for part in parts {
+                for part in parts.iter_mut().take_while(|_| !interrupt.is_raised()) {
                     if let Self::Term(cursor) = part {
                         cursor.add_to(span, words);
                     } else {
-                        part.select(span, scratch);
+                        part.select(span, scratch, interrupt);
                         scratch.add_to(words);
                     }
                 }
             }
             _ => {
                 set.fill(span);
-                self.narrow(set, true);
+                self.narrow(set, true, interrupt);
             }
         }
     }
 
     /// Keeps in `set` the documents that match, or with `wanted` false those that do not.
-    fn narrow(&mut self, set: &mut DocSet, wanted: bool) {
+    fn narrow(&mut self, set: &mut DocSet, wanted: bool, interrupt: Interrupt<'_>) {
         match (self, wanted) {
             (Self::Term(cursor), _) => cursor.narrow(set, wanted),
             (Self::Phrase(phrase), _) => phrase.narrow(set, wanted),
             (Self::Column(column, accepted, level), _) => column.narrow(*level, accepted, set, wanted),
             (Self::Docs(docs), _) => set.retain(|_, doc| docs.binary_search(&doc).is_ok() == wanted),
-            (Self::Test(test), _) => set.retain(|_, doc| test(doc) == wanted),
+            (Self::Test(test), _) => {
+                let (mut tested, mut is_void) = (0, false);
+                set.retain(|_, doc| {
+                    tested += 1;
+                    is_void |= tested % TESTS_PER_LOOK == 0 && interrupt.is_raised();
+                    !is_void && test(doc) == wanted
+                });
+            }
             (Self::Elements(test), _) => test.narrow(set, wanted),
             (Self::Union(union, scratch), _) => {
                 union.add_to(set.span(), scratch.start_bits(set.span()));
@@ -240,42 +253,54 @@ impl Node<'_> {
                 tiered.select(set.span(), scratch);
                 set.retain_bits(scratch.to_bits(), wanted);
             }
-            (Self::Not(inner), _) => inner.narrow(set, !wanted),
-            (Self::And(parts, _), true) | (Self::Or(parts, _), false) => narrow_by_each(parts, set, wanted),
+            (Self::Not(inner), _) => inner.narrow(set, !wanted, interrupt),
+            (Self::And(parts, _), true) | (Self::Or(parts, _), false) => {
+                narrow_by_each(parts, set, wanted, interrupt)
+            }
             // De Morgan: find the documents that every part rules the other way, and drop them.
             (Self::And(parts, scratch), false) | (Self::Or(parts, scratch), true) => {
                 scratch.copy_from(set);
-                narrow_by_each(parts, scratch, !wanted);
+                narrow_by_each(parts, scratch, !wanted, interrupt);
                 set.subtract(scratch);
             }
         }
     }
 }
 
-fn narrow_by_each(parts: &mut [Node<'_>], set: &mut DocSet, wanted: bool) {
+fn narrow_by_each(parts: &mut [Node<'_>], set: &mut DocSet, wanted: bool, interrupt: Interrupt<'_>) {
     for part in parts {
-        if set.is_empty() {
+        if set.is_empty() || interrupt.is_raised() {
             return;
         }
-        part.narrow(set, wanted);
+        part.narrow(set, wanted, interrupt);
     }
 }
 
-/// A condition compiled for one segment.
+/// A condition compiled for one segment. What it finds once its interrupt is raised is void.
 pub(super) struct Matcher<'a> {
     live: &'a LiveSegment,
     root: Node<'a>,
+    interrupt: Interrupt<'a>,
 }
 
 impl<'a> Matcher<'a> {
     /// Compiles conditions that must all hold, unless they plainly match nothing in the segment.
     pub fn with_clauses(sources: &Sources<'a, '_>, conditions: &[&'a Condition]) -> Option<Self> {
-        sources.compile_all(conditions).map(|(_, root)| Self { live: sources.live, root })
+        sources.compile_all(conditions).map(|(_, root)| Self {
+            live: sources.live,
+            root,
+            interrupt: sources.interrupt,
+        })
     }
 
     /// The same for one condition, of which nothing has been looked up.
-    pub fn new(live: &'a LiveSegment, condition: &'a Condition, level: SimdLevel) -> Option<Self> {
-        Self::with_clauses(&Sources { live, level, clauses: &[] }, &[condition])
+    pub fn new(
+        live: &'a LiveSegment,
+        condition: &'a Condition,
+        level: SimdLevel,
+        interrupt: Interrupt<'a>,
+    ) -> Option<Self> {
+        Self::with_clauses(&Sources { live, level, clauses: &[], interrupt }, &[condition])
     }
 
     /// Keeps in `set` the live matches.
@@ -283,7 +308,7 @@ impl<'a> Matcher<'a> {
         if let Some(deleted) = self.live.deleted_in(set.span()) {
             set.retain_bits(deleted, false);
         }
-        self.root.narrow(set, true);
+        self.root.narrow(set, true, self.interrupt);
     }
 
     /// Calls `visit` with the place of each match among `docs`, which increase and lie in one span.
@@ -295,7 +320,7 @@ impl<'a> Matcher<'a> {
     ) {
         let Some(&first) = docs.first() else { return };
         scratch.start_list(Span::holding(first, self.live.segment.doc_count())).extend_from_slice(docs);
-        self.root.narrow(scratch, true);
+        self.root.narrow(scratch, true, self.interrupt);
         let mut matches = scratch.list().iter().peekable();
         (0..docs.len()).filter(|&at| matches.next_if_eq(&&docs[at]).is_some()).for_each(&mut visit);
     }
@@ -315,7 +340,7 @@ impl<'a> Matcher<'a> {
 
     /// Makes `set` the live matches in `span`.
     pub fn select(&mut self, span: Span, set: &mut DocSet) {
-        self.root.select(span, set);
+        self.root.select(span, set, self.interrupt);
         if let Some(deleted) = self.live.deleted_in(span) {
             set.retain_bits(deleted, false);
         }

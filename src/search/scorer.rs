@@ -2,6 +2,7 @@
 
 use super::matcher::{Matcher, look_up};
 use super::statistics::Scoring;
+use crate::budget::Interrupt;
 use crate::index::{
     BlockBuffer, BoundScale, Cursor, DocOrdinal, DocSet, LengthNorm, LiveSegment, PhraseCursor, PhraseTerms,
     ScoredDocs, TextTotals, for_each_at_least,
@@ -91,7 +92,9 @@ impl<'a> Scorer<'a> {
             },
         );
         clauses.chain(plan.constants.iter().zip(&scoring.constants).map(move |((condition, _), &weight)| {
-            let reader = Reader::Constant((Matcher::new(live, condition, level)?, DocSet::new(level)).into());
+            let reader = Reader::Constant(
+                (Matcher::new(live, condition, level, Interrupt::NEVER)?, DocSet::new(level)).into(),
+            );
             let norm = LengthNorm::new(TextTotals::default());
             Some(Self {
                 reader,

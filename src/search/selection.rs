@@ -11,11 +11,14 @@ use super::keys::{Keys, missing};
 use super::matcher::Matcher;
 use super::partial::OrderKey;
 use super::values::Located;
-use crate::budget::{Budget, Paused, Resumable};
+use crate::budget::{Budget, Interrupt, Paused, Resumable};
 use crate::index::{DocOrdinal, DocSet, LiveSegment, SPAN_DOCS, Segment, Slice, Span};
 use crate::query::{Condition, SortKey};
 use crate::schema::Stamp;
 use crate::simd::SimdLevel;
+
+/// What opening a segment is taken to cost, for each unit of a condition's weight.
+const OPENING_NANOS: usize = 1000;
 
 /// Some documents, and the segments that hold them. Later writes do not change it.
 #[derive(Clone, Default)]
@@ -113,6 +116,7 @@ pub struct Selector<'a> {
     slice: &'a Slice,
     condition: &'a Condition,
     level: SimdLevel,
+    interrupt: Interrupt<'a>,
     /// The matcher of the selection's last part, and where it goes on.
     current: Option<(Matcher<'a>, Span)>,
     matches: DocSet,
@@ -126,10 +130,16 @@ impl<'a> Selector<'a> {
             slice,
             condition,
             level,
+            interrupt: Interrupt::NEVER,
             current: None,
             matches: DocSet::new(level),
             selection: Selection::default(),
         }
+    }
+
+    /// Lets `interrupt` end a step early. Once it is raised, the matches are void.
+    pub fn interrupted_by(self, interrupt: Interrupt<'a>) -> Self {
+        Self { interrupt, ..self }
     }
 
     /// The matches, once `step` has returned `Ok`.
@@ -154,8 +164,8 @@ impl Resumable for Selector<'_> {
                 }
             }
             let Some(live) = self.slice.segments().get(self.selection.parts.len()) else { return Ok(()) };
-
-            self.current = Matcher::new(live, self.condition, self.level)
+            budget.spend(OPENING_NANOS * self.condition.weight())?;
+            self.current = Matcher::new(live, self.condition, self.level, self.interrupt)
                 .zip(Span::starting_at(0, live.segment.doc_count()));
             self.selection.parts.push((live.clone(), RoaringBitmap::new()));
         }

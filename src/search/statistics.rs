@@ -21,6 +21,8 @@ pub struct Statistics {
     pub fields: SmallVec<[TextTotals; 4]>,
     /// How many documents hold each of [`Self::words_of`].
     pub holders: SmallVec<[u64; 4]>,
+    /// Whether time ran out before every word was counted.
+    pub is_cut_off: bool,
 }
 
 impl Statistics {
@@ -50,12 +52,14 @@ impl Statistics {
             documents,
             fields: fields.chunks(2).map(|pair| TextTotals { documents: pair[0], words: pair[1] }).collect(),
             holders: holders.iter().map(|&count| count.min(documents)).collect(),
+            is_cut_off: false,
         })
     }
 
     /// Adds another slice's counts for the same plan.
     pub fn merge(&mut self, other: &Self) {
         self.documents += other.documents;
+        self.is_cut_off |= other.is_cut_off;
         self.fields.resize(other.fields.len(), TextTotals::default());
         self.fields.iter_mut().zip(&other.fields).for_each(|(sum, more)| *sum += *more);
         self.holders.resize(other.holders.len(), 0);
@@ -86,13 +90,17 @@ impl<'a> StatisticsGatherer<'a> {
             documents: slice.live_count(),
             fields: plan.clauses.iter().map(totals).collect(),
             holders: SmallVec::from_elem(0, words.len()),
+            is_cut_off: false,
         };
         Self { slice, words, done: 0, statistics }
     }
 
-    /// The counts, once `step` has returned `Ok`.
+    /// The counts. If `step` has not returned `Ok`, they are short and say so.
     pub fn finish(self) -> Statistics {
-        self.statistics
+        Statistics {
+            is_cut_off: self.done < self.words.len() * self.slice.segments().len(),
+            ..self.statistics
+        }
     }
 }
 

@@ -30,6 +30,11 @@ impl Raw {
         self
     }
 
+    /// Ends the connection with a reset.
+    pub fn reset(mut self) {
+        socket2::SockRef::from(&*self.stream()).set_linger(Some(Duration::ZERO)).unwrap();
+    }
+
     /// Sends an import to a server that may die. Returns the results that came, and whether all did.
     pub fn import_upserts(address: SocketAddr, lines: &str) -> (Vec<Value>, bool) {
         let head = format!("X-TYPESENSE-API-KEY: {KEY}\r\nContent-Length: {}", lines.len());

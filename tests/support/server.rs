@@ -96,6 +96,16 @@ impl Server {
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
     }
 
+    /// The CPU time that the process has used.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = procfs::process::Process::new(self.child.id() as i32).unwrap().stat().unwrap();
+        Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     fn start_in(folder: Arc<TempDir>, flags: &[&str]) -> Self {
         let mut command = command();
         command.args(["--api-key", KEY, "--listen", "127.0.0.1:0", "--spin-us", "0", "--data-dir"]);
@@ -142,7 +152,7 @@ impl Server {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn expect_clean_exit(&mut self) {

@@ -34,7 +34,7 @@ Examples:
 ///
 /// An https URL is driven over TLS with HTTP/1.1. The server's certificate is not checked.
 ///
-/// A reply other than 2xx fails the command.
+/// A reply other than 2xx fails the command, except a 503 with --allow-shed.
 #[derive(Debug, clap::Args)]
 #[command(verbatim_doc_comment, after_long_help = EXAMPLES)]
 pub struct Load {
@@ -43,6 +43,9 @@ pub struct Load {
     /// Requests a second, in an open loop
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     rate: Option<u32>,
+    /// Count replies of 503 as shed, apart from the answered ones and their latencies
+    #[arg(long)]
+    allow_shed: bool,
     /// How long to measure each class
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = positive_seconds)]
     duration: Duration,
@@ -94,7 +97,8 @@ impl Load {
         };
 
         let pace = self.rate.map_or(Pace::Closed, |rate| Pace::Open(rate.into()));
-        let plan = Plan::new(pace, self.duration, self.connections.get());
+        let plan =
+            Plan { may_shed: self.allow_shed, ..Plan::new(pace, self.duration, self.connections.get()) };
         let mut outcomes = Vec::new();
         for (name, requests) in loads {
             let wire = endpoint.serialize(&requests);
@@ -166,6 +170,11 @@ impl Load {
         row("Max, ms", |load| figure(load.latency.max_ms));
         row("Mean reply, bytes", |load| whole(load.mean_reply_bytes));
         row("Answered", |load| whole(load.answered));
+        if self.allow_shed {
+            row("Shed", |load| whole(load.shed));
+            row("Shed after, p50 ms", |load| figure(load.shed_latency.unwrap_or_default().p50_ms));
+            row("Shed after, p99 ms", |load| figure(load.shed_latency.unwrap_or_default().p99_ms));
+        }
         row("Failed", |load| whole(load.failed));
         if self.rate.is_some() {
             row("Never sent", |load| whole(load.unsent));

@@ -43,6 +43,7 @@ pub fn drive(endpoint: &Endpoint, requests: &[Vec<u8>], plan: Plan) -> Result<Ou
         answered_in_time: 0,
         reply_bytes: 0,
         latency: histogram.clone(),
+        shed_latency: histogram.clone(),
         send_delay: histogram,
         outcome: Outcome::default(),
         start: Instant::now(),
@@ -70,6 +71,7 @@ struct Driver<'a> {
     answered_in_time: u64,
     reply_bytes: u64,
     latency: Histogram<u64>,
+    shed_latency: Histogram<u64>,
     send_delay: Histogram<u64>,
     outcome: Outcome,
     start: Instant,
@@ -146,6 +148,9 @@ impl Driver<'_> {
             self.outcome.answered += 1;
             self.answered_in_time += u64::from(now <= self.plan.duration);
             self.reply_bytes += response.end as u64;
+        } else if response.status == 503 && self.plan.may_shed {
+            record(&mut self.shed_latency, self.start.elapsed() - due);
+            self.outcome.shed += 1;
         } else {
             fail(&mut self.outcome, || {
                 let body = String::from_utf8_lossy(connection.body(response));
@@ -191,6 +196,7 @@ impl Driver<'_> {
             seconds: now.as_secs_f64(),
             mean_reply_bytes: self.reply_bytes / self.outcome.answered.max(1),
             latency: Distribution::of(&self.latency),
+            shed_latency: self.plan.may_shed.then(|| Distribution::of(&self.shed_latency)),
             send_delay: matches!(self.plan.pace, Pace::Open(_)).then(|| Distribution::of(&self.send_delay)),
             ..self.outcome
         }

@@ -68,12 +68,14 @@ pub struct Plan {
     pub connections: usize,
     /// How long after `duration` a reply is waited for before it counts as a failure.
     pub patience: Duration,
+    /// Whether a 503 is counted as shed, and not as a failure.
+    pub may_shed: bool,
 }
 
 impl Plan {
     /// A plan with the usual patience.
     pub fn new(pace: Pace, duration: Duration, connections: usize) -> Self {
-        Self { pace, duration, connections, patience: Duration::from_secs(30) }
+        Self { pace, duration, connections, patience: Duration::from_secs(30), may_shed: false }
     }
 }
 
@@ -87,6 +89,9 @@ pub struct Outcome {
     /// From the first request until the last reply.
     pub seconds: f64,
     pub mean_reply_bytes: u64,
+    /// Replies of 503, if the plan allows them. They are not in `latency`.
+    pub shed: u64,
+    pub shed_latency: Option<Distribution>,
     /// Other statuses, broken connections, and replies that never came.
     pub failed: u64,
     pub first_failure: Option<String>,

@@ -113,3 +113,15 @@ fn other_statuses_and_broken_connections_fail_but_an_announced_close_does_not() 
     assert_eq!((outcome.answered, outcome.failed), (8, 2));
     assert_eq!(outcome.first_failure.as_deref(), Some("status 503: busy"));
 }
+
+#[test]
+fn shed_requests_are_neither_answered_nor_failed() {
+    let plan = Plan { may_shed: true, ..Plan::new(Pace::Open(100.0), ms(100), 1) };
+    let (outcome, _) = against(plan, |request| match request {
+        0..3 => OK.replace("200 OK", "503 Busy"),
+        3 => OK.replace("200 OK", "500 Broken"),
+        _ => OK.into(),
+    });
+    assert_eq!((outcome.answered, outcome.shed, outcome.failed), (6, 3, 1));
+    assert_eq!((outcome.latency.samples, outcome.shed_latency.unwrap().samples), (6, 3));
+}

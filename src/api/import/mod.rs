@@ -65,7 +65,7 @@ pub(super) async fn import(call: &Call<'_>, body: RequestBody) -> Result<Respons
         return_doc,
         results: results.clone(),
     };
-    spawn(Priority::Write, import.run(body));
+    spawn(Priority::Write, results.clone().finish_after(import.run(body)));
     Ok(reply::lines(results.into_body().await?))
 }
 
@@ -79,7 +79,7 @@ fn id_of_refused(line: &[u8]) -> Option<Box<str>> {
 }
 
 impl Import {
-    async fn run(self, body: RequestBody) {
+    async fn run(self, body: RequestBody) -> Result<(), BodyError> {
         let started = Instant::now();
         let (sender, sent) = channel::new_unbounded();
         let report = async {
@@ -93,8 +93,8 @@ impl Import {
             }
         };
         let (read, ()) = join(self.read(body, sender), report).await;
-        self.results.finish(read);
         note_request(self.route, Operation::Import, started.elapsed());
+        read
     }
 
     /// Each piece of the body becomes a batch. The shards join those that queue up into one commit.

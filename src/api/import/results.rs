@@ -2,13 +2,15 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
+use futures_util::FutureExt;
 
 use crate::api::error::ApiError;
 use crate::api::reply::JsonText;
-use crate::http::{BodyError, ResponseBody};
+use crate::http::{BodyError, PANICKED, ResponseBody, StatusCode};
 use crate::router::Outcome;
 use crate::runtime::Notify;
 
@@ -36,7 +38,7 @@ struct State {
     unread_bytes: usize,
     has_sent: bool,
     /// Set when the import has ended.
-    ending: Option<Result<(), BodyError>>,
+    ending: Option<Result<(), ApiError>>,
     is_abandoned: bool,
 }
 
@@ -72,7 +74,12 @@ impl Results {
         self.changed.notify();
     }
 
-    pub fn finish(&self, ending: Result<(), BodyError>) {
+    /// The import is a task of its own, so its panic is caught here, or it would end the process.
+    pub async fn finish_after(self: Rc<Self>, import: impl Future<Output = Result<(), BodyError>>) {
+        let ending = match AssertUnwindSafe(import).catch_unwind().await {
+            Ok(read) => read.map_err(ApiError::from),
+            Err(_) => Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, PANICKED)),
+        };
         self.state.borrow_mut().ending = Some(ending);
         self.changed.notify();
     }
@@ -89,7 +96,10 @@ impl Results {
             return Ok(ResponseBody::whole(Bytes::new()));
         };
         let rest = futures_util::stream::unfold(reader, |reader| async {
-            reader.next().await.map(|chunk| (chunk.map_err(std::io::Error::other), reader))
+            reader
+                .next()
+                .await
+                .map(|chunk| (chunk.map_err(|error| std::io::Error::other(error.message)), reader))
         });
         Ok(ResponseBody::fallible(futures_util::StreamExt::chain(
             futures_util::stream::iter([Ok(first)]),
@@ -101,7 +111,7 @@ impl Results {
 struct Reader(Rc<Results>);
 
 impl Reader {
-    async fn next(&self) -> Option<Result<Bytes, BodyError>> {
+    async fn next(&self) -> Option<Result<Bytes, ApiError>> {
         let Results { state, changed } = &*self.0;
         changed.until(|| !state.borrow().pieces.is_empty() || state.borrow().ending.is_some()).await;
         let state = &mut *state.borrow_mut();
@@ -156,4 +166,17 @@ fn render(outcome: Outcome, echo: Echo) -> Vec<u8> {
     }
     line.push(b'}');
     line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_in_an_import_is_its_500() {
+        let results = Rc::new(Results::default());
+        results.clone().finish_after(async { panic!("in an import") }).now_or_never().unwrap();
+        let error = results.into_body().now_or_never().unwrap().err().unwrap();
+        assert_eq!(error.status, StatusCode::INTERNAL_SERVER_ERROR);
+    }
 }

@@ -76,7 +76,7 @@ fn describe(route: &Route, tag: &str, operation: &Operation, shapes: &Shapes) ->
     described["responses"] = json!({
         operation.status.unwrap_or(200).to_string(): success,
         "4XX": {"description": "Refused. The message names the cause.", "content": content("Error")},
-        "503": {"description": "Starting or stopping, or storage has failed.", "content": content("Error|Ok")},
+        "503": {"description": "Overloaded, starting or stopping, or storage has failed.", "content": content("Error|Ok")},
     });
     described
 }

@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 
 pub(super) use self::cache::ReplyCache;
 pub(super) use self::multi::multi_search;
+pub(super) use self::params::time_limit;
 use self::params::{Paging, SearchParams};
 use self::render::Page;
 use super::analytics::note_search;
@@ -29,7 +30,8 @@ use crate::access::Grant;
 use crate::http::{RequestBody, Response};
 use crate::meters::Laps;
 use crate::query::Scope;
-use crate::router::{CollectionRef, Router, RouterError, SearchResults, ShardError};
+use crate::router::{CollectionRef, Router, RouterError, SHOWING_TIME, SearchResults, ShardError};
+use crate::runtime::Deadline;
 use crate::schema::Projection;
 
 /// The most that one page's documents may add up to.
@@ -125,11 +127,10 @@ async fn answer(
 ) -> Result<Bytes, ApiError> {
     let search = async || {
         let page = find(call, &grant.scope, collection, params, None).await?;
-        let (has_hits, is_cut_off) = (page.has_hits(), page.results.is_cut_off);
-        let mut laps = Laps(Instant::now());
-        let body = page.render(call.router).await.into();
+        let (has_hits, mut laps) = (page.has_hits(), Laps(Instant::now()));
+        let (body, is_cut_off) = page.render(call.router).await;
         laps.end("render");
-        Ok(Answer { body, has_hits, is_cut_off })
+        Ok(Answer { body: body.into(), has_hits, is_cut_off })
     };
     let answer = if params.flag("use_cache") {
         Box::pin(call.api.cache.serve(call.router, (grant, collection, params), search())).await?
@@ -148,7 +149,11 @@ async fn find(
     params: &Params<'_>,
     paging: Option<Paging>,
 ) -> Result<Page, ApiError> {
+    if call.deadline.is_abandoned() {
+        return Err(RouterError::TimedOut.into());
+    }
     let (router, started) = (call.router, Instant::now());
+    let deadline = call.deadline.at(started + time_limit(params)?);
     let filters = params.filters();
     let mut asked = SearchParams::read(params, &filters, scope)?;
     paging.unwrap_or(asked.paging).check_depth(params)?;
@@ -158,7 +163,7 @@ async fn find(
     }
     let mut attempts = 1..MAX_ATTEMPTS;
     let (results, projection, joined) = loop {
-        match run(router, collection, &asked).await {
+        match run(router, collection, &asked, &deadline).await {
             // A joined collection's schema changed between planning and reading it.
             Err(RouterError::Shard(ShardError::SchemaChanged)) if attempts.next().is_some() => {}
             outcome => break outcome?,
@@ -168,7 +173,7 @@ async fn find(
     if call.api.log.slow_searches.is_reached_by(elapsed) {
         slow::log_search(call, collection.schema.name(), params, results.found, elapsed);
     }
-    let page = Page::new(results, asked, projection, joined, router.simd(), started);
+    let page = Page::new(results, asked, projection, joined, router.simd(), started, &deadline);
     if page.document_bytes > MAX_PAGE_BYTES {
         return Err(ApiError::over_limit(format!(
             "This page's documents are over the limit of {MAX_PAGE_BYTES} bytes. Lower `per_page`."
@@ -182,13 +187,16 @@ async fn run(
     router: &Router,
     collection: &CollectionRef,
     asked: &SearchParams<'_>,
+    deadline: &Deadline,
 ) -> Result<(SearchResults, Projection, Vec<Box<RawValue>>), RouterError> {
-    let results = router.curated_search(collection, &asked.request, &asked.curation, &asked.marks).await?;
+    let results =
+        router.curated_search(collection, &asked.request, &asked.curation, &asked.marks, deadline).await?;
     let lists = [asked.include_fields, asked.exclude_fields];
-    let selected = router.selected(collection, lists, &results.search.joins, asked.request.scope).await?;
+    let selected =
+        router.selected(collection, lists, &results.search.joins, asked.request.scope, deadline).await?;
     let mut joined = Vec::new();
     if !selected.related.is_empty() {
-        joined = Box::pin(router.with_related(&results, &selected)).await?;
+        joined = Box::pin(router.with_related(&results, &selected, &deadline.leaving(SHOWING_TIME))).await?;
     }
     Ok((results, selected.projection, joined))
 }

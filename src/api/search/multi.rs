@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::params::Paging;
 use super::render::{Page, write_position};
-use super::{Presets, answer, complete, find};
+use super::{Presets, answer, complete, find, time_limit};
 use crate::access::Grant;
 use crate::api::KEY_NAME;
 use crate::api::analytics::note_search;
@@ -222,18 +222,21 @@ async fn unite(
     check_agreement(&pages)?;
     let sizes: HashMap<_, _> =
         pages.iter().map(|page| (page.results.schema.name(), page.results.out_of)).collect();
-    let (mut found, out_of) = (0, sizes.values().sum());
+    let (mut found, out_of, mut is_cut_off) = (0, sizes.values().sum(), false);
+    let deadline = call.deadline.at(started + time_limit(common)?);
     let mut by_kind: HashMap<_, Vec<&Page>> = HashMap::new();
     pages.iter().for_each(|page| by_kind.entry(kind_of_rows(page)).or_default().push(page));
     for ((name, _), own) in by_kind {
         found += if removes_duplicates && own.len() > 1 {
             let searches: Vec<_> = own.iter().map(|page| &page.results.search).collect();
-            router.count_union(&*router.collection(name)?, &searches).await?
+            let count = router.count_union(&*router.collection(name)?, &searches, &deadline).await?;
+            is_cut_off |= count.is_cut_off;
+            count.found
         } else {
             own.iter().map(|page| page.results.found).sum()
         };
     }
-    let union = Union { pages, paging, removes_duplicates, found, out_of, started };
+    let union = Union { pages, paging, removes_duplicates, found, out_of, is_cut_off, started };
     Ok(router.compute(union.pages.iter().any(Page::is_heavy), move |tokenizer| union.write(tokenizer)).await)
 }
 
@@ -243,6 +246,8 @@ struct Union {
     removes_duplicates: bool,
     found: u64,
     out_of: u64,
+    /// Whether `found` is short.
+    is_cut_off: bool,
     started: Instant,
 }
 
@@ -289,7 +294,7 @@ impl Union {
         body.push_raw(",\"facet_counts\":[],\"union_request_params\":")
             .push_json(&self.pages.iter().map(asked).collect::<Value>());
         body.push_raw(",\"search_cutoff\":")
-            .push_json(&self.pages.iter().any(|page| page.results.is_cut_off));
+            .push_json(&(self.is_cut_off || self.pages.iter().any(Page::is_cut_off)));
         body.push_raw(",\"search_time_ms\":")
             .push_json(&(self.started.elapsed().as_millis() as u64))
             .push(b'}');

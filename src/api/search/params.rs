@@ -11,8 +11,15 @@ use crate::router::{CurationRequest, SnippetOptions};
 use crate::text::MAX_TYPOS;
 
 const MAX_PER_PAGE: u64 = 250;
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(3600);
 const MAX_TAG_BYTES: usize = 256;
+
+/// How long a search, or a request for suggestions, may take.
+pub(in crate::api) fn time_limit(params: &Params<'_>) -> Result<Duration, ApiError> {
+    let asked = params.number("search_cutoff_ms")?.map(Duration::from_millis);
+    Ok(asked.unwrap_or(DEFAULT_TIME_LIMIT).min(MAX_TIME_LIMIT))
+}
 
 /// How a reply says where its page is.
 #[derive(Clone, Copy, Debug)]
@@ -148,9 +155,6 @@ impl<'a> SearchParams<'a> {
             "group_missing_values" => request.group_missing_values = is_true,
             "validate_field_names" => request.validate_field_names = is_true,
             "explain" => request.explain = is_true,
-            "search_cutoff_ms" => {
-                request.time_limit = Duration::from_millis(whole_number(name, value)?).min(MAX_TIME_LIMIT)
-            }
             "limit_hits" => self.is_depth_limited = true,
             "enable_curations" | "enable_overrides" => self.curation.enable_curations = is_true,
             "curation_tags" | "override_tags" => self.curation.curation_tags = value,

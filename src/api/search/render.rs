@@ -1,5 +1,6 @@
 //! Writes a search's reply.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
@@ -12,7 +13,8 @@ use super::highlights::{HighlightOptions, HitHighlighter};
 use super::params::{Position, SearchParams};
 use crate::api::reply::JsonText;
 use crate::query::{FacetRequest, SortSource};
-use crate::router::{Facet, FoundDocument, Router, Row, SearchResults, TierInfo};
+use crate::router::{Facet, FoundDocument, Router, Row, SHOWING_TIME, SearchResults, TierInfo};
+use crate::runtime::Deadline;
 use crate::schema::Projection;
 use crate::schema::value::Value as FieldValue;
 use crate::simd::SimdLevel;
@@ -43,6 +45,9 @@ pub(super) struct Page {
     /// With `explain`, the level at which scores are taken apart.
     explains: Option<SimdLevel>,
     started: Instant,
+    /// Hits that are written after it are not highlighted. A light page has none.
+    deadline: Deadline,
+    lacks_highlights: Cell<bool>,
 }
 
 /// Writes one page's rows.
@@ -61,8 +66,9 @@ impl Page {
         joined: Vec<Box<RawValue>>,
         level: SimdLevel,
         started: Instant,
+        deadline: &Deadline,
     ) -> Self {
-        Self {
+        let mut page = Self {
             document_bytes: results.hits().map(|hit| hit.json_len() + HIT_BYTES).sum(),
             q: asked.request.q.to_owned(),
             signature: signature(&asked.request),
@@ -74,7 +80,18 @@ impl Page {
             projection,
             joined,
             started,
+            deadline: Deadline::NONE,
+            lacks_highlights: Cell::new(false),
+        };
+        if page.is_heavy() {
+            page.deadline = deadline.leaving(SHOWING_TIME);
         }
+        page
+    }
+
+    /// Whether time ran out for the search, or for the highlights that have been written so far.
+    pub fn is_cut_off(&self) -> bool {
+        self.results.is_cut_off || self.lacks_highlights.get()
     }
 
     pub fn is_heavy(&self) -> bool {
@@ -84,8 +101,9 @@ impl Page {
             > MAX_INLINE_BYTES
     }
 
-    pub async fn render(self, router: &Router) -> Vec<u8> {
-        router.compute(self.is_heavy(), move |tokenizer| self.write(tokenizer)).await
+    /// The reply, and whether it was cut off.
+    pub async fn render(self, router: &Router) -> (Vec<u8>, bool) {
+        router.compute(self.is_heavy(), move |tokenizer| (self.write(tokenizer), self.is_cut_off())).await
     }
 
     pub fn row_writer<'a>(&'a self, tokenizer: &'a mut Tokenizer) -> RowWriter<'a> {
@@ -127,7 +145,7 @@ impl Page {
         body.push_raw(",\"request_params\":{\"collection_name\":").push_json(results.schema.name());
         body.push_raw(",\"per_page\":").push_json(&search.page.len());
         body.push_raw(",\"q\":").push_json(&self.q).push_raw(",\"first_q\":").push_json(&self.q);
-        body.push_raw("},\"search_cutoff\":").push_json(&results.is_cut_off);
+        body.push_raw("},\"search_cutoff\":").push_json(&self.is_cut_off());
         if self.explains.is_some() {
             body.push_raw(",\"explain\":").push_json(&explain::search(results));
         }
@@ -249,6 +267,9 @@ impl<'a> RowWriter<'a> {
         match joined.get(at) {
             Some(document) => _ = body.push_raw(document.get()),
             None => projection.append(&json, body),
+        }
+        if self.highlighter.take_if(|_| self.page.deadline.has_passed()).is_some() {
+            self.page.lacks_highlights.set(true);
         }
         match &mut self.highlighter {
             Some(highlighter) => highlighter.write(body, &json, projection, &mut self.corrections),

@@ -20,6 +20,7 @@ type Figure<T> = (&'static str, &'static str, fn(&T) -> f64);
 #[rustfmt::skip]
 const OF_CORES: &[Figure<CoreStats>] = &[
     ("requests_total", "Requests that the core has answered.", |core| core.meters.served.all().len() as f64),
+    ("shed_requests_total", "Requests that the core has refused for overload.", |core| core.meters.served.shed as f64),
     ("busy_seconds_total", "Time spent working, and not polling or asleep.", |core| core.meters.served.busy.as_secs_f64()),
     ("stalls_total", "Times that the reactor was held up for 5 ms or more.", |core| core.meters.work.timing(Timer::Stall).count() as f64),
     ("connections", "Open connections.", |core| core.meters.connections.open as f64),

@@ -64,6 +64,7 @@ fn summary(period: &Period) -> Value {
         "busy": ratio(served.busy.as_secs_f64(), served.span.as_secs_f64()).min(1.0),
         "client_errors": served.errors_in(..500),
         "server_errors": served.errors_in(500..),
+        "shed": served.shed,
         "requests": requests.map(describe).collect::<Map<_, _>>(),
     })
 }

@@ -4,6 +4,7 @@
 mod tests;
 
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
@@ -25,6 +26,8 @@ use crate::meters::{Connections, list_connections_with};
 use crate::runtime::{Listener, Notify, Priority, Socket, pace, sleep, spawn, timeout};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// When connections are short, one in so many may be closed at a time, since finding them takes a scan.
+const EVICTED_ONE_IN: usize = 16;
 
 /// How requests are served. Each core has its own copy.
 #[derive(Clone, Debug)]
@@ -55,7 +58,8 @@ pub struct Server<H> {
 }
 
 impl<H: Handler> Server<H> {
-    /// Starts serving. Past `max_connections`, new clients wait in the kernel's backlog.
+    /// Starts serving. At `max_connections`, idle ones give way; if there are none, new clients wait
+    /// in the kernel's backlog.
     pub fn start(
         listener: Listener,
         handler: H,
@@ -109,18 +113,39 @@ impl<H: Handler> Server<H> {
     }
 
     async fn accept(self: &Rc<Self>, listener: &Listener) {
+        let has_room = || self.connections.borrow().len() < self.max_connections;
+        let mut last_warning = None;
         loop {
-            self.changed.until(|| self.connections.borrow().len() < self.max_connections).await;
+            while !has_room() {
+                self.evict_unused();
+                timeout(ACCEPT_RETRY, self.changed.until(has_room)).await;
+            }
             match listener.accept().await {
                 Ok((socket, peer)) => self.add_connection(socket, peer),
                 Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    let minute = Some(self.seconds.get() / 60);
+                    if std::mem::replace(&mut last_warning, minute) != minute {
+                        tracing::warn!(%error, "cannot accept a connection");
+                    }
+                    // Descriptors or memory have run out, and storage may need them too.
+                    self.evict_unused();
                     sleep(ACCEPT_RETRY).await;
                 }
             }
             pace().await;
         }
+    }
+
+    /// Closes some of the connections that have been idle or stalled for longest.
+    fn evict_unused(&self) {
+        let open = self.connections.borrow();
+        let mut unused: Vec<_> = open
+            .iter()
+            .filter_map(|(_, (_, activity))| Some((activity.unused_seconds()?, activity)))
+            .collect();
+        unused.sort_unstable_by_key(|&(seconds, _)| Reverse(seconds));
+        unused.iter().take(open.len().div_ceil(EVICTED_ONE_IN)).for_each(|(_, activity)| activity.evict());
     }
 
     fn add_connection(self: &Rc<Self>, socket: Socket, peer: IpAddr) {
@@ -140,12 +165,13 @@ impl<H: Handler> Server<H> {
             sleep(Duration::from_secs(1)).await;
             self.seconds.set(self.seconds.get() + 1);
             let (connections, streams) = (self.connections.borrow(), self.streams.borrow());
-            connections
-                .iter()
-                .map(|(_, (_, activity))| activity)
-                .chain(streams.iter().map(|(_, activity)| activity))
-                .filter(|activity| activity.has_expired())
-                .for_each(|activity| activity.wake());
+            for (_, (_, activity)) in connections.iter() {
+                activity.is_look_due.set(activity.is_watched.get());
+                if activity.is_look_due.get() || activity.has_expired() {
+                    activity.wake();
+                }
+            }
+            streams.iter().filter(|(_, stream)| stream.has_expired()).for_each(|(_, stream)| stream.wake());
         }
     }
 

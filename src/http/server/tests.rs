@@ -1,6 +1,7 @@
-//! HTTP/2 against a handler that can panic, wait, and move the server's clock.
+//! Connections against a handler that can panic, wait, and move the server's clock.
 
 use std::cell::OnceCell;
+use std::io::{Read, Write};
 use std::rc::Weak;
 
 use bytes::Bytes;
@@ -11,7 +12,7 @@ use hyper::StatusCode;
 
 use super::*;
 use crate::http::{Request, Response, ResponseBody};
-use crate::runtime::{CoreId, CoreOptions, Cores, bind_listeners, oneshot};
+use crate::runtime::{CoreId, CoreOptions, Cores, SidePool, bind_listeners, oneshot};
 
 #[derive(Default)]
 struct Puppet {
@@ -21,11 +22,34 @@ struct Puppet {
     finished: Cell<usize>,
 }
 
+/// Counts as finished when it is dropped, as an export lets go of its view.
+struct Finishing(Rc<Puppet>);
+
+impl Finishing {
+    fn chunk(&self) -> Bytes {
+        vec![0; 64 << 10].into()
+    }
+}
+
+impl Drop for Finishing {
+    fn drop(&mut self) {
+        self.0.finished.update(|count| count + 1);
+    }
+}
+
 impl Handler for Puppet {
     async fn handle(self: Rc<Self>, request: Request) -> Response {
         let (head, body) = request.into_parts();
         match head.uri.path() {
             "/panic" => panic!("in a handler"),
+            "/panic-aside" => {
+                SidePool::new("test", Priority::Serve, 1).unwrap().run(|| panic!("on a side thread")).await
+            }
+            "/held" => {
+                let held = Finishing(self.clone());
+                let chunks = stream::repeat_with(move || held.chunk());
+                return Response::new(ResponseBody::streamed(chunks));
+            }
             "/panic-later" => {
                 return Response::new(ResponseBody::streamed(stream::once(async { panic!("in a body") })));
             }
@@ -117,8 +141,52 @@ fn a_panic_costs_only_its_stream() {
     against_a_server(async |address| {
         let client = Client::connect(address).await;
         assert_eq!(client.call("/panic").await.unwrap().0, StatusCode::INTERNAL_SERVER_ERROR);
+        assert_eq!(client.call("/panic-aside").await.unwrap().0, StatusCode::INTERNAL_SERVER_ERROR);
         assert!(client.call("/panic-later").await.unwrap_err().is_reset());
         assert_eq!(client.call("/").await.unwrap().0, StatusCode::OK);
+    });
+}
+
+/// An HTTP/1.1 connection on which `text` has been sent.
+fn sent(address: std::net::SocketAddr, text: &str) -> std::net::TcpStream {
+    let mut socket = std::net::TcpStream::connect(address).unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    socket.write_all(text.as_bytes()).unwrap();
+    socket
+}
+
+/// All that comes until the server closes the connection.
+fn rest_of(mut socket: std::net::TcpStream) -> String {
+    let mut text = String::new();
+    socket.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[test]
+fn a_panic_in_http1_is_a_500_and_the_connection_goes_on() {
+    against_a_server(async |address| {
+        let requests = ["/panic", "/panic-aside", "/"].map(|path| format!("GET {path} HTTP/1.1\r\n\r\n"));
+        let socket = sent(address, &requests.concat());
+        socket.shutdown(std::net::Shutdown::Write).unwrap();
+        let replies = rest_of(socket);
+        let statuses = Vec::from_iter(replies.split("HTTP/1.1 ").skip(1).map(|reply| &reply[..3]));
+        assert_eq!(statuses, ["500", "500", "200"]);
+    });
+}
+
+#[test]
+fn http1_clients_that_stall_are_closed_and_their_replies_dropped() {
+    against_a_server(async |address| {
+        let silent = ["", "GET / HT", "POST /read HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf"];
+        let (silent, _unread) =
+            (silent.map(|text| sent(address, text)), sent(address, "GET /held HTTP/1.1\r\n\r\n"));
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        // The reply may not have filled the socket yet, and its wait begins only then.
+        let skip = || rest_of(sent(address, "GET /skip?121 HTTP/1.1\r\nConnection: close\r\n\r\n"));
+        while !skip().ends_with("\n1") {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        assert_eq!(silent.map(rest_of), ["", "", ""]);
     });
 }
 

@@ -12,6 +12,7 @@ use crate::query::SearchRequest;
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
 use crate::router::{Action, Router, WriteError};
+use crate::runtime::Deadline;
 use crate::runtime::pace;
 use crate::schema::DocumentReader;
 use crate::search::SnippetOptions;
@@ -132,7 +133,7 @@ impl Router {
             ..Default::default()
         };
         let (results, mut batch) = (
-            self.search(destination, &request, &SnippetOptions::default()).await?,
+            self.search(destination, &request, &SnippetOptions::default(), &Deadline::NONE).await?,
             self.batch(destination, None),
         );
         for hit in results.hits() {
@@ -194,7 +195,9 @@ impl Router {
     /// `q` with its last word as the best hit has it, if that is longer.
     async fn finish_query(&self, collection: &Collection, q: &str) -> Result<Option<Box<str>>, RouterError> {
         let request = SearchRequest { q, limit: 1, ..Default::default() };
-        let Ok(results) = self.search(collection, &request, &SnippetOptions::default()).await else {
+        let Ok(results) =
+            self.search(collection, &request, &SnippetOptions::default(), &Deadline::NONE).await
+        else {
             return Ok(None);
         };
         let Some((text, hit)) = results.search.text.as_ref().zip(results.hits().next()) else {

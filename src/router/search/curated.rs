@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use smallvec::SmallVec;
 
+use super::SHOWING_TIME;
 use super::results::SearchResults;
 use crate::query::{
     Binding, Compiled, Condition, Effects, Lexicon, Names, Plan, QueryError, RuleMatch, Scope, SearchRequest,
@@ -13,6 +14,7 @@ use crate::query::{
 use crate::router::catalog::{Collection, CollectionRef};
 use crate::router::error::RouterError;
 use crate::router::{Router, Shelved, unix_seconds};
+use crate::runtime::Deadline;
 use crate::search::SnippetOptions;
 use crate::text::WordRules;
 
@@ -59,10 +61,15 @@ impl CollectionRef {
 
 impl Router {
     /// The documents of `collection` that `scope` lets its holder see.
-    pub async fn visible(&self, collection: &Collection, scope: &Scope) -> Result<Condition, RouterError> {
+    pub async fn visible(
+        &self,
+        collection: &Collection,
+        scope: &Scope,
+        deadline: &Deadline,
+    ) -> Result<Condition, RouterError> {
         let bound = Names::new(&collection.schema, self, scope).bound(&mut self.tokenizer.borrow_mut())?;
         let mut visible = bound.condition;
-        self.resolve_joins(&mut visible).await?;
+        self.resolve_joins(&mut visible, deadline).await?;
         Ok(visible)
     }
 
@@ -73,15 +80,16 @@ impl Router {
         request: &SearchRequest<'_>,
         asked: &CurationRequest<'_>,
         marks: &SnippetOptions,
+        deadline: &Deadline,
     ) -> Result<SearchResults, RouterError> {
         let is_plain = collection.curation().is_empty()
             && request.scope.filter_by.is_empty()
             && asked.synonym_sets.is_empty()
             && asked.stopwords.is_empty();
         if is_plain {
-            self.search(collection, request, marks).await
+            self.search(collection, request, marks, deadline).await
         } else {
-            Box::pin(self.curate(collection, request, asked, marks)).await
+            Box::pin(self.curate(collection, request, asked, marks, deadline)).await
         }
     }
 
@@ -91,6 +99,7 @@ impl Router {
         request: &SearchRequest<'_>,
         asked: &CurationRequest<'_>,
         marks: &SnippetOptions,
+        deadline: &Deadline,
     ) -> Result<SearchResults, RouterError> {
         let (registry, own) = (self.registry(), collection.curation());
         let mut synonyms: SmallVec<[_; 4]> = own.synonyms.iter().collect();
@@ -116,10 +125,10 @@ impl Router {
         self.compile(&synonyms, &own.word_rules).await;
         self.compile(&stopwords, &own.word_rules).await;
 
-        let within = self.visible(collection, request.scope).await?;
+        let within = self.visible(collection, request.scope, deadline).await?;
         let mut effects = Effects::new(request.pins.clone());
         if asked.enable_curations && !own.overrides.is_empty() {
-            Box::pin(self.fire_rules(collection, request, asked, &within, &mut effects)).await?;
+            Box::pin(self.fire_rules(collection, request, asked, &within, &mut effects, deadline)).await?;
         }
         let (q, mut curated) = (effects.query(request.q), SearchRequest { within, ..request.clone() });
         curated.text.lexicon = Lexicon { synonyms: &synonyms, stopwords: &stopwords, ..request.text.lexicon };
@@ -127,10 +136,10 @@ impl Router {
         if let Some(sort_by) = effects.sort_by {
             (curated.sort_by, curated.is_sorted_by_owner) = (sort_by, true);
         }
-        let mut results = self.search(collection, &curated, marks).await?;
+        let mut results = self.search(collection, &curated, marks, deadline).await?;
         results.metadata = effects.metadata.cloned().map(Box::new);
         if !request.scope.filter_by.is_empty() {
-            results.out_of = self.count_visible(collection, &results, request.scope, curated.within).await?;
+            self.count_visible(collection, &mut results, request.scope, curated.within, deadline).await?;
         }
         Ok(results)
     }
@@ -152,6 +161,7 @@ impl Router {
         asked: &CurationRequest<'a>,
         within: &Condition,
         effects: &mut Effects<'a>,
+        deadline: &Deadline,
     ) -> Result<(), RouterError> {
         let own = collection.curation();
         let sets: SmallVec<[_; 2]> = own.overrides.iter().collect();
@@ -169,7 +179,7 @@ impl Router {
         for rule in &matches {
             for binding in &rule.bindings {
                 if rule.probes(binding).all(|_| probes.next().is_some())
-                    && self.holds(collection, rule, binding, within).await?
+                    && self.holds(collection, rule, binding, within, deadline).await?
                 {
                     if !effects.add(rule, binding, asked.filter_curated_hits) {
                         return Ok(());
@@ -188,6 +198,7 @@ impl Router {
         rule: &RuleMatch<'_>,
         binding: &Binding<'_>,
         within: &Condition,
+        deadline: &Deadline,
     ) -> Result<bool, RouterError> {
         let probe = async |filter: String| {
             let names = Names::new(&collection.schema, &(), Scope::ALL);
@@ -195,7 +206,9 @@ impl Router {
             let Ok(Some(test)) = parse_filters(&[&filter], names, &mut self.tokenizer.borrow_mut()) else {
                 return Ok(false);
             };
-            self.count_where(collection, Condition::and([test, within.clone()])).await.map(|count| count > 0)
+            self.count_where(collection, Condition::and([test, within.clone()]), deadline)
+                .await
+                .map(|count| count > 0)
         };
         Ok(try_join_all(rule.probes(binding).map(probe)).await?.into_iter().all(|is_value| is_value))
     }
@@ -204,31 +217,37 @@ impl Router {
         &self,
         collection: &Collection,
         condition: Condition,
+        deadline: &Deadline,
     ) -> Result<u64, RouterError> {
-        let plan = Arc::new(Plan::counting(condition));
-        Ok(self.round(collection, &plan, super::default_deadline()).await?.result.found)
+        Ok(self.whole_round(collection, Plan::counting(condition), deadline).await?.result.found)
     }
 
-    /// A collection's size as `scope` sees it. That holds until a shard changes, unless a join decides it.
+    /// Makes `out_of` the collection's size as `scope` sees it. That holds until a shard changes, unless
+    /// a join decides it.
     async fn count_visible(
         &self,
         collection: &Collection,
-        results: &SearchResults,
+        results: &mut SearchResults,
         scope: &Scope,
         visible: Condition,
-    ) -> Result<u64, RouterError> {
+        deadline: &Deadline,
+    ) -> Result<(), RouterError> {
         let key = [&collection.id.0.to_le_bytes()[..], scope.filter_by.as_bytes()].concat();
         let is_current =
             |(versions, _): &&mut (Vec<u64>, u64)| results.versions().eq(versions.iter().copied());
         if let Some((_, count)) = self.catalog.borrow_mut().visible_counts.get(&key).filter(is_current) {
-            return Ok(*count);
+            results.out_of = *count;
+            return Ok(());
         }
-        let count = Box::pin(self.count_where(collection, visible)).await?;
-        if !scope.filter_by.contains('$') {
+        let (plan, deadline) = (Arc::new(Plan::counting(visible)), deadline.leaving(SHOWING_TIME));
+        let counted = Box::pin(self.round(collection, &plan, &deadline)).await?.result;
+        results.out_of = counted.found;
+        results.is_cut_off |= counted.is_cut_off;
+        if !counted.is_cut_off && !scope.filter_by.contains('$') {
             let (versions, weight) =
                 (results.versions().collect(), key.len() + 64 + 8 * results.versions().count());
-            self.catalog.borrow_mut().visible_counts.insert(key, (versions, count), weight);
+            self.catalog.borrow_mut().visible_counts.insert(key, (versions, counted.found), weight);
         }
-        Ok(count)
+        Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! The facets that take more rounds: of the best hits only, of another collection, or with parents.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::future::try_join_all;
 use serde_json::Value;
@@ -11,6 +10,7 @@ use crate::query::{Buckets, Condition, FacetOrder, FacetRequest, Key, Plan, Quer
 use crate::router::Router;
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
+use crate::runtime::Deadline;
 use crate::search::{FacetCounts, FacetValue};
 use crate::text::fold_case;
 
@@ -34,7 +34,7 @@ impl Router {
         collection: &Collection,
         search: &Search,
         facet: &FacetRequest,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Condition, RouterError> {
         let mut counted = search.matching();
         if facet.is_top_k {
@@ -46,7 +46,7 @@ impl Router {
                 after: None,
                 ..Plan::clone(&search.plan)
             };
-            let round = self.round(collection, &Arc::new(plan), deadline).await?;
+            let round = self.whole_round(collection, plan, deadline).await?;
             let mut ids = Vec::new();
             round
                 .result
@@ -56,26 +56,29 @@ impl Router {
             counted = Condition::Ids(ids);
         }
         let Some(link) = &facet.link else { return Ok(counted) };
-        let related = self.related_to(collection, counted, &link.own, &link.other).await?;
+        let related = self.related_to(collection, counted, &link.own, &link.other, deadline).await?;
         let joined = search
             .joins
             .iter()
             .filter(|join| join.link.collection == link.collection)
             .map(|join| join.condition.clone());
-        self.resolved(link, Condition::and([related].into_iter().chain(joined))).await
+        self.resolved(link, Condition::and([related].into_iter().chain(joined)), deadline).await
     }
 
-    /// The counts of each facet that the search's own round does not tally.
+    /// The counts of each facet that the search's own round does not tally. After `deadline` they are short.
     pub(super) async fn count_elsewhere(
         &self,
         collection: &Collection,
         search: &Search,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Vec<FacetCounts>, RouterError> {
         let mut counts = Vec::new();
         for facet in search.facets.iter().filter(|facet| facet.link.is_some() || facet.is_top_k) {
             let other = facet.link.as_ref().map(|link| self.linked(link)).transpose()?;
-            let counted = self.counted_by(collection, search, facet, deadline).await?;
+            let counted = match self.counted_by(collection, search, facet, deadline).await {
+                Err(RouterError::TimedOut) => Condition::NONE,
+                counted => counted?,
+            };
             let plan = Plan {
                 tallies: facet.field.iter().map(|(field, _)| *field).collect(),
                 ..Plan::counting(counted)
@@ -87,14 +90,15 @@ impl Router {
         Ok(counts)
     }
 
-    /// Gives each listed value the object that holds it in the newest match that has it.
+    /// Gives each listed value the object that holds it in the newest match that has it. If time runs
+    /// out, some go without.
     pub(super) async fn add_parents(
         &self,
         collection: &Collection,
         results: &mut SearchResults,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<(), RouterError> {
-        let SearchResults { search, facets, schema, .. } = results;
+        let SearchResults { search, facets, schema, is_cut_off, .. } = results;
         for (request, facet) in search.facets.iter().zip(facets).filter(|(request, _)| needs_parents(request))
         {
             if facet.values.len() > MAX_PARENTS {
@@ -107,14 +111,11 @@ impl Router {
             let Some((field, _)) = request.field else { continue };
             let other = request.link.as_ref().map(|link| self.linked(link)).transpose()?;
             let field = request.link.as_ref().map_or(&**schema, |link| &link.schema).field(field);
-            let (counted, key) = (
-                self.counted_by(collection, search, request, deadline).await?,
-                Key::Field(field.clone().into()),
-            );
-            let find_parent = async |value: &mut FacetValue| {
+            let key = Key::Field(field.clone().into());
+            let find_parent = async |counted: &Condition, value: &mut FacetValue| {
                 let filter = Condition::and([counted.clone(), key.one_of([value.value.as_str().into()])]);
-                let plan = Arc::new(Plan { limit: 1, count: false, ..Plan::counting(filter) });
-                let round = self.round(other.as_deref().unwrap_or(collection), &plan, deadline).await?;
+                let plan = Plan { limit: 1, count: false, ..Plan::counting(filter) };
+                let round = self.whole_round(other.as_deref().unwrap_or(collection), plan, deadline).await?;
                 let mut json = Vec::new();
                 let shown = request.link.as_ref().map_or(&search.shown, |link| &link.shown);
                 round.result.hits.first().inspect(|hit| shown.append(&round.locate(hit).json(), &mut json));
@@ -123,8 +124,16 @@ impl Router {
                     document.and_then(|document| holder(&document, &field.name, &value.value).cloned());
                 Ok::<_, RouterError>(())
             };
-            for values in facet.values.chunks_mut(PARENTS_AT_ONCE) {
-                try_join_all(values.iter_mut().map(&find_parent)).await?;
+            let find_all = async {
+                let counted = self.counted_by(collection, search, request, deadline).await?;
+                for values in facet.values.chunks_mut(PARENTS_AT_ONCE) {
+                    try_join_all(values.iter_mut().map(|value| find_parent(&counted, value))).await?;
+                }
+                Ok(())
+            };
+            match find_all.await {
+                Err(RouterError::TimedOut) => *is_cut_off = true,
+                outcome => outcome?,
             }
             if let FacetOrder::Sibling(sibling, descending) = &request.order {
                 let rank = |value: &FacetValue| {

@@ -11,7 +11,7 @@ mod suggest;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 
@@ -24,18 +24,27 @@ use super::catalog::Collection;
 use super::error::RouterError;
 use crate::meters::Laps;
 use crate::query::{Catalog, Condition, Plan, Search, SearchRequest};
+use crate::runtime::Deadline;
 use crate::schema::Schema;
 use crate::search::SnippetOptions;
 use crate::text::Tokenizer;
+
+/// Once its hits are chosen, a search has at least this long to show them, even past its deadline.
+pub const SHOWING_TIME: Duration = Duration::from_millis(100);
+
+/// A number of documents or groups.
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    /// Those that were seen.
+    pub found: u64,
+    /// Whether time ran out, so that there may be more.
+    pub is_cut_off: bool,
+}
 
 impl Catalog for Router {
     fn schema(&self, name: &str) -> Option<Arc<Schema>> {
         self.collection(name).ok().map(|collection| collection.schema.clone())
     }
-}
-
-fn default_deadline() -> Instant {
-    Instant::now() + SearchRequest::default().time_limit
 }
 
 impl Router {
@@ -45,11 +54,11 @@ impl Router {
         collection: &Collection,
         request: &SearchRequest<'_>,
         marks: &SnippetOptions,
+        deadline: &Deadline,
     ) -> Result<SearchResults, RouterError> {
         let started = Instant::now();
         let mut search = Search::new(request, &collection.schema, self, &mut self.tokenizer.borrow_mut())?;
-        let (deadline, mut stages) = (started + request.time_limit, Vec::new());
-        let mut laps = Laps(started);
+        let (mut laps, mut stages) = (Laps(started), Vec::new());
         let mut note = |name, round: Option<&Round>| {
             laps.end(name);
             if request.explain {
@@ -62,14 +71,14 @@ impl Router {
         };
         note("plan", None);
         if search.has_joins() {
-            Box::pin(self.resolve_joins_of(&mut search)).await?;
+            Box::pin(self.resolve_joins_of(&mut search, deadline)).await?;
             note("join", None);
         }
         let mut round = loop {
             let mut round = self.round(collection, &search.plan, deadline).await?;
             note("search", Some(&round));
             let found = round.result.rows_found(&search.plan);
-            let is_late = || Instant::now() >= deadline;
+            let is_late = || deadline.has_passed();
             // Most splits find nothing, so they are questioned only once some have.
             let tests = if found > 0 && !is_late() { search.split_tests() } else { Vec::new() };
             if !tests.is_empty() {
@@ -87,11 +96,17 @@ impl Router {
                 break round;
             }
         };
-        if search.max_candidates.is_some()
-            && Box::pin(self.cap_variants(collection, &mut search, deadline)).await?
-        {
-            round = self.round(collection, &search.plan, deadline).await?;
-            note("max_candidates", Some(&round));
+        let mut is_cut_off = round.result.is_cut_off;
+        if search.max_candidates.is_some() && !is_cut_off {
+            match Box::pin(self.cap_variants(collection, &mut search, deadline)).await {
+                Err(RouterError::TimedOut) => is_cut_off = true,
+                Err(error) => return Err(error),
+                Ok(false) => {}
+                Ok(true) => {
+                    round = self.round(collection, &search.plan, deadline).await?;
+                    note("max_candidates", Some(&round));
+                }
+            }
         }
         if !search.pins.is_empty() {
             round =
@@ -101,7 +116,9 @@ impl Router {
         let mut elsewhere = Vec::new();
         if search.facets.iter().any(|facet| facet.link.is_some() || facet.is_top_k) {
             elsewhere = Box::pin(self.count_elsewhere(collection, &search, deadline)).await?;
+            is_cut_off |= deadline.has_passed();
         }
+        round.result.is_cut_off |= is_cut_off;
 
         let is_heavy = round.is_cold() || round.result.size() > MAX_INLINE_MERGE;
         let (schema, marks) = (collection.schema.clone(), marks.clone());
@@ -117,13 +134,25 @@ impl Router {
         Ok(results)
     }
 
+    /// A round whose result would mislead if it were partial.
+    async fn whole_round(
+        &self,
+        collection: &Collection,
+        plan: Plan,
+        deadline: &Deadline,
+    ) -> Result<Round, RouterError> {
+        RouterError::unless_late(deadline)?;
+        let round = self.round(collection, &Arc::new(plan), deadline).await?;
+        if round.result.is_cut_off { Err(RouterError::TimedOut) } else { Ok(round) }
+    }
+
     /// Whether some document `within` passes each of `tests`.
     async fn passed(
         &self,
         collection: &Collection,
         tests: Vec<Condition>,
         within: &Condition,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Vec<bool>, RouterError> {
         let passes = async |test| {
             let plan = Arc::new(Plan::counting(Condition::and([test, within.clone()])));
@@ -151,13 +180,16 @@ impl Router {
         &self,
         collection: &Collection,
         searches: &[&Search],
-    ) -> Result<u64, RouterError> {
+        deadline: &Deadline,
+    ) -> Result<Count, RouterError> {
         let filter = Condition::or(searches.iter().map(|search| search.matching()));
         let grouping = searches.first().and_then(|search| search.plan.grouping.clone());
         let plan = Arc::new(Plan { grouping, ..Plan::counting(filter) });
-        let result = self.round(collection, &plan, default_deadline()).await?.result;
+        let result = self.round(collection, &plan, deadline).await?.result;
         // A large result is dropped where it may be off the core.
-        Ok(self.compute(result.size() > MAX_INLINE_MERGE, move |_| result.rows_found(&plan)).await)
+        let is_heavy = result.size() > MAX_INLINE_MERGE;
+        let count = move |_: &mut _| Count { found: result.rows_found(&plan), is_cut_off: result.is_cut_off };
+        Ok(self.compute(is_heavy, count).await)
     }
 
     /// Leaves each word its cheapest variants, and of those the ones in most matches. Returns whether
@@ -166,7 +198,7 @@ impl Router {
         &self,
         collection: &Collection,
         search: &mut Search,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<bool, RouterError> {
         let (Some(most), Some(tiered)) = (search.max_candidates, &search.plan.tiered) else {
             return Ok(false);
@@ -174,7 +206,7 @@ impl Router {
         let filter = Condition::and([search.plan.text.clone(), search.plan.filter.clone()]);
         let plan = Plan { tiered: Some(tiered.clone()), counts_variants: true, ..Plan::counting(filter) };
         let mut variants: Vec<_> =
-            self.round(collection, &Arc::new(plan), deadline).await?.result.variants.into_iter().collect();
+            self.whole_round(collection, plan, deadline).await?.result.variants.into_iter().collect();
         variants.sort_by_key(|&((word, cost, _), count)| (word, cost, Reverse(count)));
         let mut has_dropped = false;
         for of_word in variants.chunk_by(|(a, _), (b, _)| a.0 == b.0).filter(|of_word| of_word.len() > most) {

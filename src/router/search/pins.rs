@@ -1,7 +1,6 @@
 //! Pinned hits. They are found by a round of their own, and left out of the one that ranks.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use foldhash::HashMap;
 
@@ -10,6 +9,7 @@ use crate::query::{Condition, Grouping, Plan, Search};
 use crate::router::Router;
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
+use crate::runtime::Deadline;
 
 impl Router {
     /// Runs a search that has done its widening again, with its pins. It widened without them, or
@@ -19,7 +19,7 @@ impl Router {
         collection: &Collection,
         search: &mut Search,
         within: &Condition,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Round, RouterError> {
         let ids = |is_filtered: bool| {
             let pins = search.pins.iter().filter(|pin| pin.is_filtered == is_filtered);

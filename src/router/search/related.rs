@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::SHOWING_TIME;
 use super::results::SearchResults;
 use crate::query::{
     Condition, Join, Key, Names, Nesting, QueryError, Related, Scope, SearchRequest, Selected,
@@ -13,6 +14,7 @@ use crate::query::{
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
 use crate::router::{DocumentWalk, Router};
+use crate::runtime::Deadline;
 use crate::schema::Stamp;
 use crate::search::{Located, SnippetOptions};
 
@@ -53,21 +55,22 @@ impl Router {
         [include, exclude]: [&str; 2],
         joins: &[Join],
         scope: &Scope,
+        deadline: &Deadline,
     ) -> Result<Selected, RouterError> {
         let mut selected =
             Selected::parse(include, exclude, joins, Names::new(&collection.schema, self, scope))?;
         if !selected.related.is_empty() {
-            Box::pin(self.prepare_related(&mut selected)).await?;
+            Box::pin(self.prepare_related(&mut selected, &deadline.leaving(SHOWING_TIME))).await?;
         }
         Ok(selected)
     }
 
     /// Resolves, once for all documents, the joins within the joins that `selected` shows.
-    async fn prepare_related(&self, selected: &mut Selected) -> Result<(), RouterError> {
+    async fn prepare_related(&self, selected: &mut Selected, deadline: &Deadline) -> Result<(), RouterError> {
         for related in &mut selected.related {
             related.join.condition =
-                self.resolved(&related.join.link, related.join.condition.clone()).await?;
-            Box::pin(self.prepare_related(&mut related.selected)).await?;
+                self.resolved(&related.join.link, related.join.condition.clone(), deadline).await?;
+            Box::pin(self.prepare_related(&mut related.selected, deadline)).await?;
         }
         Ok(())
     }
@@ -77,14 +80,14 @@ impl Router {
         &self,
         results: &SearchResults,
         selected: &Selected,
+        deadline: &Deadline,
     ) -> Result<Vec<Box<RawValue>>, RouterError> {
         let hits: Vec<_> = results.hits().collect();
         let (mut shown, mut bytes) = (Vec::with_capacity(hits.len()), 0);
         for hits in hits.chunks(RELATED_AT_ONCE) {
-            let documents = try_join_all(
-                hits.iter()
-                    .map(|hit| self.one_with_related(Unjoined::new(hit.located(), selected), selected)),
-            )
+            let documents = try_join_all(hits.iter().map(|hit| {
+                self.one_with_related(Unjoined::new(hit.located(), selected), selected, deadline)
+            }))
             .await?;
             bytes += documents.iter().map(|document| document.get().len()).sum::<usize>();
             if bytes > MAX_RELATED_BYTES {
@@ -105,14 +108,16 @@ impl Router {
         walk: &mut DocumentWalk,
         selected: &Arc<Selected>,
         most: u64,
+        deadline: &Deadline,
     ) -> Result<Vec<(Stamp, Box<RawValue>)>, RouterError> {
         let (shared, most) = (selected.clone(), most.min(RELATED_AT_ONCE as u64) as usize);
         let take = move |taken: &mut Vec<Unjoined>, document: Located<'_>| {
             taken.push(Unjoined::new(document, &shared));
             taken.len() < most
         };
-        let join =
-            async |document: Unjoined| Ok((document.stamp, self.one_with_related(document, selected).await?));
+        let join = async |document: Unjoined| {
+            Ok((document.stamp, self.one_with_related(document, selected, deadline).await?))
+        };
         try_join_all(walk.read_located(Vec::new(), take).await.into_iter().map(join)).await
     }
 
@@ -122,10 +127,12 @@ impl Router {
         collection: &Collection,
         id: &str,
         selected: Selected,
+        deadline: &Deadline,
     ) -> Result<Option<Box<RawValue>>, RouterError> {
-        let documents = self.select_where(collection, Condition::Ids(vec![id.into()])).await?;
-        let mut found =
-            self.next_with_related(&mut documents.walk(Stamp::default()), &selected.into(), 1).await?;
+        let documents = self.select_where(collection, Condition::Ids(vec![id.into()]), deadline).await?;
+        let mut found = self
+            .next_with_related(&mut documents.walk(Stamp::default()), &selected.into(), 1, deadline)
+            .await?;
         Ok(found.pop().map(|(_, json)| json))
     }
 
@@ -133,6 +140,7 @@ impl Router {
         &self,
         Unjoined { own, links, .. }: Unjoined,
         selected: &Selected,
+        deadline: &Deadline,
     ) -> Result<Box<RawValue>, RouterError> {
         let mut members: Members = serde_json::from_slice(&own).or(Err(RouterError::NoAnswer))?;
         for (related, is_related) in selected.related.iter().zip(links) {
@@ -141,14 +149,16 @@ impl Router {
             let sort_by = if related.sort_by.is_empty() { "_seq_id:asc" } else { &related.sort_by };
             let limit = related.limit.unwrap_or(MAX_RELATED).min(MAX_RELATED);
             let request = SearchRequest { within, sort_by, limit, ..SearchRequest::default() };
-            let results =
-                Box::pin(self.search(&*self.linked(link)?, &request, &SnippetOptions::default())).await?;
+            let (other, marks) = (self.linked(link)?, SnippetOptions::default());
+            let results = Box::pin(self.search(&other, &request, &marks, deadline)).await?;
+            // This also covers a search that was cut off.
+            RouterError::unless_late(deadline)?;
             if results.found.min(related.limit.map_or(u64::MAX, |limit| limit as u64)) > MAX_RELATED as u64 {
                 let what =
                     "The number of documents joined to one hit (give the join a `limit` in `include_fields`)";
                 return Err(QueryError::TooMany { what, limit: MAX_RELATED }.into());
             }
-            let documents = Box::pin(self.with_related(&results, &related.selected)).await?;
+            let documents = Box::pin(self.with_related(&results, &related.selected, deadline)).await?;
             add_related(&mut members, related, documents, results.found).or(Err(RouterError::NoAnswer))?;
         }
         to_raw_value(&members).or(Err(RouterError::NoAnswer))

@@ -5,7 +5,7 @@
 //! is no trip to fetch: a reply carries its view, which is immutable and holds the documents.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -15,6 +15,7 @@ use crate::router::Router;
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
 use crate::router::messages::{Reply, ShardRequest, ViewChoice, expect_reply};
+use crate::runtime::Deadline;
 use crate::search::{Hit, Located, Partial, Scoring, Statistics};
 use crate::shard::View;
 
@@ -60,7 +61,7 @@ impl Router {
         &self,
         collection: &Collection,
         plan: &Arc<Plan>,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Round, RouterError> {
         let is_ranked = plan.limit > 0 || plan.grouping.is_some();
         let one_trip = if plan.clauses.is_empty() || !is_ranked {
@@ -86,10 +87,12 @@ impl Router {
         &self,
         collection: &Collection,
         plan: &Arc<Plan>,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<Round, RouterError> {
         let (mut views, mut total) = (Vec::new(), Statistics::default());
-        for reply in self.fan_out(collection, |_| ShardRequest::Statistics(plan.clone())).await? {
+        for reply in
+            self.fan_out(collection, |_| ShardRequest::Statistics(plan.clone(), deadline.clone())).await?
+        {
             let (view, statistics) =
                 expect_reply!(reply, Reply::Statistics { view, statistics } => (view, statistics));
             views.push(view);
@@ -108,7 +111,7 @@ impl Router {
         plan: &Arc<Plan>,
         statistics: Statistics,
         recount: bool,
-        deadline: Instant,
+        deadline: &Deadline,
         view: impl Fn(usize) -> ViewChoice,
     ) -> Result<Option<Round>, RouterError> {
         let scoring = Scoring::new(plan, &statistics);
@@ -117,7 +120,7 @@ impl Router {
             scoring: scoring.clone(),
             view: view(at),
             with_statistics: recount,
-            deadline,
+            deadline: deadline.clone(),
         };
         let replies = self.fan_out(collection, request).await?;
         let mut round = Round {
@@ -155,6 +158,7 @@ impl Router {
             all
         };
         round.result = self.node.shard_options.compute_pool.run_if(is_heavy, merge).await;
+        round.result.is_cut_off |= round.statistics.is_cut_off;
         Ok(Some(round))
     }
 }

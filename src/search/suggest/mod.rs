@@ -15,7 +15,7 @@ use self::scan::ScanCount;
 use self::tallies::SegmentTally;
 pub use self::tallies::Tallies;
 use super::matcher::Matcher;
-use crate::budget::{Budget, Paused, Resumable};
+use crate::budget::{Budget, Interrupt, Paused, Resumable};
 use crate::index::{DocSet, LiveSegment, Slice, Span};
 use crate::query::Probe;
 use crate::simd::SimdLevel;
@@ -44,6 +44,7 @@ pub struct WordCounter<'a> {
     slice: &'a Slice,
     probe: &'a Probe,
     level: SimdLevel,
+    interrupt: Interrupt<'a>,
     segment: usize,
     stage: Option<Stage<'a>>,
     matches: DocSet,
@@ -54,7 +55,12 @@ impl<'a> WordCounter<'a> {
     /// A counter that has done no work yet.
     pub fn new(slice: &'a Slice, probe: &'a Probe, level: SimdLevel) -> Self {
         let (matches, tallies) = (DocSet::new(level), Tallies::default());
-        Self { slice, probe, level, segment: 0, stage: None, matches, tallies }
+        Self { slice, probe, level, interrupt: Interrupt::NEVER, segment: 0, stage: None, matches, tallies }
+    }
+
+    /// Lets `interrupt` end a step early. Once it is raised, the counts are void.
+    pub fn interrupted_by(self, interrupt: Interrupt<'a>) -> Self {
+        Self { interrupt, ..self }
     }
 
     /// The counts, once `step` has returned `Ok`.
@@ -65,7 +71,8 @@ impl<'a> WordCounter<'a> {
     fn begin(&self, live: &'a LiveSegment) -> Option<Stage<'a>> {
         // Even if nothing matches, or every later probe would be sent aside to make it.
         live.segment.vocabulary(self.level);
-        let (matcher, all) = (Matcher::new(live, &self.probe.within, self.level)?, live.segment.doc_count());
+        let (matcher, all) =
+            (Matcher::new(live, &self.probe.within, self.level, self.interrupt)?, live.segment.doc_count());
         Some(if matcher.known_count(&self.probe.within) == Some(all) {
             Stage::Selecting(matcher, None, Within { bits: Vec::new(), count: all as usize })
         } else {

@@ -17,6 +17,7 @@ pub use self::score::TierInfo;
 use self::sightings::Sightings;
 pub(super) use self::sightings::{Window, best_window};
 use super::matcher::Matcher;
+use crate::budget::Interrupt;
 use crate::index::{
     DocOrdinal, DocSet, LiveSegment, Marker, Sieve, Span, TermSet, TermUnion, TextField, has_bit, union_bits,
 };
@@ -106,6 +107,7 @@ struct Expander<'a> {
     texts: Vec<Option<&'a TextField>>,
     /// For each word: the typos looked for so far, and its terms in each field.
     words: Vec<Option<(u8, Vec<TermSet>)>>,
+    interrupt: Interrupt<'a>,
 }
 
 impl Expander<'_> {
@@ -114,6 +116,7 @@ impl Expander<'_> {
         let typed = &self.tiered.query.words[word];
         let typos = typos.min(typed.most_typos());
         if self.words[word].as_ref().is_none_or(|(known, _)| *known < typos) {
+            self.interrupt.check().ok()?;
             let in_field = |(at, text): (usize, &Option<&TextField>)| {
                 text.map(|text| text.expand(typed.patterns(at), typos)).unwrap_or_default()
             };
@@ -166,17 +169,22 @@ impl Expander<'_> {
 }
 
 impl<'a> TieredMatcher<'a> {
-    /// None if no document of the segment can meet any reading.
-    pub fn new(live: &'a LiveSegment, tiered: &'a Tiered, level: SimdLevel) -> Option<Self> {
+    /// None if no document of the segment can meet any reading, or if its making is interrupted.
+    pub fn new(
+        live: &'a LiveSegment,
+        tiered: &'a Tiered,
+        level: SimdLevel,
+        interrupt: Interrupt<'a>,
+    ) -> Option<Self> {
         let query = &*tiered.query;
         let texts = query.fields.iter().map(|(field, _)| live.segment.text(*field)).collect();
-        let mut expander = Expander { tiered, texts, words: vec![None; query.words.len()] };
+        let mut expander = Expander { tiered, texts, words: vec![None; query.words.len()], interrupt };
         let mut readings = Vec::new();
         for reading in &tiered.readings {
             if !expander.expand_reading(reading) {
                 continue;
             }
-            let phrases = Matcher::new(live, &reading.phrases, level);
+            let phrases = Matcher::new(live, &reading.phrases, level, Interrupt::NEVER);
             if phrases.is_some() || !reading.needs_all {
                 let mut slots = vec![None; query.words.len()];
                 let words = reading.words.iter().chain(&reading.dropped);
@@ -198,6 +206,7 @@ impl<'a> TieredMatcher<'a> {
             for word in
                 (0..query.words.len()).filter(|&word| readings.iter().any(|live| live.slots[word].is_some()))
             {
+                interrupt.check().ok()?;
                 let terms = expander.take_terms(word, at, text);
                 let features: Vec<_> =
                     terms.costs().map(|cost| (cost, Feature::new(level, text, terms.ranges(cost)))).collect();

@@ -85,7 +85,7 @@ impl Suggester<'_> {
                 }
             }
             let condition = Condition::and([self.holding(&text)?, self.holding(&format!("\"{new}\""))?]);
-            let count = self.router.count_where(self.collection, condition).await?;
+            let count = self.count_where(condition).await?;
             let reading = Reading { words: vec![text.into()], typos: 1, cost: RESPACING_COST, count };
             readings.extend((count > 0).then_some(reading));
         }

@@ -1,7 +1,7 @@
 //! Autocomplete and spellcheck, as rounds of probes that count words on every shard.
 //!
 //! Every choice here is made from whole counts of the documents that the caller may see, so no answer
-//! depends on placement, and none tells of other documents.
+//! depends on placement, and none tells of other documents. So too, one that runs out of time fails.
 
 mod complete;
 mod correct;
@@ -20,6 +20,7 @@ use crate::router::Router;
 use crate::router::catalog::Collection;
 use crate::router::error::RouterError;
 use crate::router::messages::{Reply, ShardRequest, expect_reply};
+use crate::runtime::Deadline;
 use crate::search::Tallies;
 use crate::shard::View;
 use crate::text::Pattern;
@@ -50,6 +51,7 @@ struct Suggester<'a> {
     /// Its filter has the key's bounds too.
     input: Input<'a>,
     limit: usize,
+    deadline: &'a Deadline,
     /// What the first probe read, and so every later one.
     views: OnceCell<Vec<Arc<View>>>,
 }
@@ -60,8 +62,9 @@ impl Router {
         &self,
         collection: &Collection,
         request: &SuggestRequest<'_>,
+        deadline: &Deadline,
     ) -> Result<Vec<Suggestion>, RouterError> {
-        match self.suggester(collection, request).await? {
+        match self.suggester(collection, request, deadline).await? {
             Some(suggester) => suggester.complete().await,
             None => Ok(Vec::new()),
         }
@@ -72,8 +75,9 @@ impl Router {
         &self,
         collection: &Collection,
         request: &SuggestRequest<'_>,
+        deadline: &Deadline,
     ) -> Result<Vec<Suggestion>, RouterError> {
-        match self.suggester(collection, request).await? {
+        match self.suggester(collection, request, deadline).await? {
             Some(suggester) => suggester.correct().await,
             None => Ok(Vec::new()),
         }
@@ -84,15 +88,24 @@ impl Router {
         &'a self,
         collection: &'a Collection,
         request: &SuggestRequest<'a>,
+        deadline: &'a Deadline,
     ) -> Result<Option<Suggester<'a>>, RouterError> {
         let names = Names::new(&collection.schema, self, request.scope);
         let mut input = Input::read(request, names, &mut self.tokenizer.borrow_mut())?;
         if input.words.is_empty() || request.limit == 0 {
             return Ok(None);
         }
-        self.resolve_joins(&mut input.filter).await?;
-        input.filter = Condition::and([input.filter, self.visible(collection, request.scope).await?]);
-        Ok(Some(Suggester { router: self, collection, input, limit: request.limit, views: OnceCell::new() }))
+        self.resolve_joins(&mut input.filter, deadline).await?;
+        input.filter =
+            Condition::and([input.filter, self.visible(collection, request.scope, deadline).await?]);
+        Ok(Some(Suggester {
+            router: self,
+            collection,
+            input,
+            limit: request.limit,
+            deadline,
+            views: OnceCell::new(),
+        }))
     }
 }
 
@@ -105,7 +118,11 @@ impl Suggester<'_> {
     }
 
     async fn count(&self, text: &str) -> Result<u64, RouterError> {
-        Box::pin(self.router.count_where(self.collection, self.holding(text)?)).await
+        self.count_where(self.holding(text)?).await
+    }
+
+    async fn count_where(&self, condition: Condition) -> Result<u64, RouterError> {
+        Box::pin(self.router.count_where(self.collection, condition, self.deadline)).await
     }
 
     /// `count` is of the documents with the words as they stand. A search may find other forms too.
@@ -120,10 +137,11 @@ impl Suggester<'_> {
         (within, wanted, watched): (&Arc<Condition>, Wanted, &[Box<str>]),
         read: impl FnOnce(Tallies) -> T + Send + 'static,
     ) -> Result<T, RouterError> {
+        RouterError::unless_late(self.deadline)?;
         let fields = self.input.fields.iter().map(|field| field.id).collect();
         let probe = Arc::new(Probe { within: within.clone(), fields, wanted, watched: watched.to_vec() });
-        let request =
-            |at: usize| ShardRequest::Tally(probe.clone(), self.views.get().map(|views| views[at].clone()));
+        let view = |at: usize| self.views.get().map(|views| views[at].clone());
+        let request = |at| ShardRequest::Tally(probe.clone(), view(at), self.deadline.clone());
         let (mut views, mut parts) = (Vec::new(), Vec::new());
         for reply in self.router.fan_out(self.collection, request).await? {
             let (view, tallies) = expect_reply!(reply, Reply::Tallied { view, tallies } => (view, tallies));

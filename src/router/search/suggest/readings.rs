@@ -100,7 +100,7 @@ impl Suggester<'_> {
         if readings.iter().all(|reading| reading.typos > 0) && !self.input.is_literal(&word.text) {
             // A search may find it as another form of a word, or as a run of characters.
             let as_typed = Condition::and([self.holding(&word.text)?, Condition::clone(&within)]);
-            let count = Box::pin(self.router.count_where(self.collection, as_typed)).await?;
+            let count = self.count_where(as_typed).await?;
             readings.extend((count > 0).then(|| Reading {
                 words: vec![word.text.clone()],
                 count,

@@ -5,12 +5,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::{Commonest, Suggester};
 use crate::query::{Condition, Plan, TypedWord};
 use crate::router::error::RouterError;
-use crate::router::search::default_deadline;
 use crate::schema::{DocumentReader, Field};
 use crate::text::{is_unspaced, word_starts};
 
@@ -29,8 +27,8 @@ impl Suggester<'_> {
         most: usize,
     ) -> Result<Commonest, RouterError> {
         let condition = Condition::and([within, self.holding(&format!("\"{}\"", run.text))?]);
-        let plan = Arc::new(Plan { limit: SAMPLED_DOCUMENTS, ..Plan::counting(condition) });
-        let round = self.router.round(self.collection, &plan, default_deadline()).await?;
+        let plan = Plan { limit: SAMPLED_DOCUMENTS, ..Plan::counting(condition) };
+        let round = self.router.whole_round(self.collection, plan, self.deadline).await?;
         let fields: Vec<Field> = self.input.fields.iter().map(|&field| field.clone()).collect();
         let (run, has_documents) = (run.text.clone(), round.result.found > 0);
         let read = move |_: &mut _| {
