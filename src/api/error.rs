@@ -88,6 +88,7 @@ impl From<RouterError> for ApiError {
                 Self::new(StatusCode::CONFLICT, error)
             }
             RouterError::Backup(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            RouterError::TimedOut => Self::new(StatusCode::REQUEST_TIMEOUT, error),
             RouterError::NoAnswer => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

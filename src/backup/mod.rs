@@ -146,7 +146,9 @@ async fn with_format_last<F, T>(
         // Those under way at a failure are let finish, or they would be left behind.
         let files = stream::iter(files.into_iter().take_while(|_| !has_failed.get()));
         let each = files.map(|file| copy(file)).buffer_unordered(FILES_AT_ONCE);
-        copied.extend(each.inspect(|result| has_failed.update(|has| has || result.is_err())).collect::<Vec<_>>().await);
+        copied.extend(
+            each.inspect(|result| has_failed.update(|has| has || result.is_err())).collect::<Vec<_>>().await,
+        );
     }
     copied.into_iter().collect()
 }

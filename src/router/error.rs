@@ -3,6 +3,7 @@
 use super::registry::Shelved;
 use crate::backup::BackupError;
 use crate::query::QueryError;
+use crate::runtime::Deadline;
 use crate::schema::SchemaError;
 use crate::shard::{ShardError, WriteError};
 
@@ -45,12 +46,23 @@ pub enum RouterError {
     Shard(#[from] ShardError),
     #[error("No snapshot was saved: {0}.")]
     Backup(#[from] BackupError),
+    /// For what would be wrong if it were partial.
+    #[error(
+        "Time ran out in a join, a rule's test or a suggestion, which cannot be answered in part. Narrow \
+         the request, or raise `search_cutoff_ms`."
+    )]
+    TimedOut,
     /// A task panicked, or a reply was not of the kind asked for.
     #[error("Internal error: a core failed to answer. The server's log has the cause.")]
     NoAnswer,
 }
 
 impl RouterError {
+    /// Fails once `deadline` has passed.
+    pub(super) fn unless_late(deadline: &Deadline) -> Result<(), Self> {
+        if deadline.has_passed() { Err(Self::TimedOut) } else { Ok(()) }
+    }
+
     /// The registry has nothing of this kind under this name.
     pub fn no_entry(kind: &str, name: &str) -> Self {
         Self::NoEntry { kind: format!("the {kind}"), name: name.to_owned() }

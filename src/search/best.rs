@@ -20,7 +20,11 @@ pub(super) enum Best {
 fn descending(a: &Entry, b: &Entry) -> Ordering {
     let halves = |entry: &Entry| [0, 2].map(|at| u128::from(entry[at]) << 64 | u128::from(entry[at + 1]));
     let ([a_high, a_low], [b_high, b_low]) = (halves(a), halves(b));
-    if (a_high > b_high) | ((a_high == b_high) & (a_low > b_low)) { Ordering::Less } else { Ordering::Greater }
+    if (a_high > b_high) | ((a_high == b_high) & (a_low > b_low)) {
+        Ordering::Less
+    } else {
+        Ordering::Greater
+    }
 }
 
 /// Keeps the greatest `limit`, and gives the least of those.
@@ -32,7 +36,11 @@ fn cull(pile: &mut Vec<Entry>, limit: usize) -> Entry {
 
 impl Best {
     pub fn new(limit: usize) -> Self {
-        if limit <= MAX_HEAP_ENTRIES { Self::Heap(BinaryHeap::with_capacity(limit)) } else { Self::Pile(Vec::new()) }
+        if limit <= MAX_HEAP_ENTRIES {
+            Self::Heap(BinaryHeap::with_capacity(limit))
+        } else {
+            Self::Pile(Vec::new())
+        }
     }
 
     /// How many more it takes to reach `limit`.

@@ -62,8 +62,11 @@ impl Witness {
         let current = self.database.join("CURRENT");
         let text = fs::read_to_string(&current).while_trying("read", &current)?;
         let (name, path) = (text.trim_end(), self.database.join(text.trim_end()));
-        let number = name.strip_prefix("MANIFEST-").and_then(|number| number.parse().ok()).filter(|_| path.exists());
-        number.map(|number| (number, path)).ok_or_else(|| damaged(&current, format!("there is no manifest {name:?}")))
+        let number =
+            name.strip_prefix("MANIFEST-").and_then(|number| number.parse().ok()).filter(|_| path.exists());
+        number
+            .map(|number| (number, path))
+            .ok_or_else(|| damaged(&current, format!("there is no manifest {name:?}")))
     }
 
     /// Notes what RocksDB's list of its files holds, if that has grown.

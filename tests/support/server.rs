@@ -100,6 +100,12 @@ impl Server {
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
     }
 
+    /// The CPU time that the process has used.
+    pub fn cpu_time(&self) -> Duration {
+        let stat = procfs::process::Process::new(self.child.id() as i32).unwrap().stat().unwrap();
+        Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32
+    }
+
     pub fn pid(&self) -> Pid {
         Pid::from_child(&self.child)
     }
