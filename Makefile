@@ -36,6 +36,7 @@ package: build
 
 test: $(ROCKSDB) build-tools
 	@.ci/promtool "$(TOOLS)"
+	@.ci/seaweedfs "$(TOOLS)"
 	PATH="$$PATH:$(TOOLS)" cargo test $(CARGO_FLAGS)
 	@$(MAKE) --no-print-directory test-clients
 

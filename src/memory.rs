@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use bytesize::ByteSize;
 
+use crate::budget::{Budget, Paused, Resumable};
+
 /// The least budget that may be asked for.
 pub const MIN_BUDGET: ByteSize = ByteSize::mib(64);
 /// With this much for each core, every cache and buffer has its full size.
@@ -18,6 +20,8 @@ const AMPLE_BYTES_PER_CORE: usize = 512 << 20;
 const FULL_SCALE: usize = 32;
 /// A thread reports its count in steps of this size, so that cores seldom write to a shared line.
 const STEP_BYTES: usize = 256 << 10;
+/// A request that holds no more than this is never refused, so ordinary reads outlast a shortage.
+const SMALL_CLAIM_BYTES: usize = 256 << 10;
 
 static BUDGET: AtomicUsize = AtomicUsize::new(usize::MAX);
 static SCALE: AtomicUsize = AtomicUsize::new(FULL_SCALE);
@@ -25,6 +29,7 @@ static LIVE: AtomicIsize = AtomicIsize::new(0);
 
 thread_local! {
     static UNREPORTED: Cell<isize> = const { Cell::new(0) };
+    static REPORTED: Cell<isize> = const { Cell::new(0) };
 }
 
 /// Who wants memory. The value is the eighths of the budget at which it gets no more. The last two
@@ -35,7 +40,7 @@ pub enum Claimant {
     Unsaved = 3,
     /// Writes other than deletes.
     Writer = 4,
-    /// Searches and other reads.
+    /// Bodies, searches and replies, other than small ones.
     Reader = 6,
 }
 
@@ -78,9 +83,44 @@ impl Claimant {
     }
 }
 
+/// Whether a request that holds so many bytes may go on, and take `more_bytes`.
+#[inline]
+pub fn check_claim(held_bytes: usize, more_bytes: usize) -> Result<(), MemoryShortage> {
+    if held_bytes + more_bytes <= SMALL_CLAIM_BYTES { Ok(()) } else { Claimant::Reader.may_take(more_bytes) }
+}
+
+/// Work that ends early, and void, if it holds much memory while the budget has no room.
+pub struct Metered<'a, W> {
+    work: &'a mut W,
+    held_bytes: isize,
+    /// Whether it has kept within the budget.
+    pub verdict: Result<(), MemoryShortage>,
+}
+
+impl<'a, W> Metered<'a, W> {
+    /// Counts from its next step.
+    pub fn new(work: &'a mut W) -> Self {
+        Self { work, held_bytes: 0, verdict: Ok(()) }
+    }
+}
+
+impl<W: Resumable> Resumable for Metered<'_, W> {
+    fn step(&mut self, budget: &mut Budget) -> Result<(), Paused> {
+        // Nothing else runs on this thread during a step, so the change in its count is the work's.
+        let thread_count = || REPORTED.get().wrapping_add(UNREPORTED.get());
+        let before = thread_count();
+        let progress = self.work.step(budget);
+        self.held_bytes += thread_count().wrapping_sub(before);
+        self.verdict = check_claim(self.held_bytes.max(0) as usize, 0);
+        if self.verdict.is_ok() { progress } else { Ok(()) }
+    }
+}
+
 /// A thread that ends before the process calls this last, or its count would be lost.
 pub fn report_thread_count() {
-    LIVE.fetch_add(UNREPORTED.replace(0), Relaxed);
+    let bytes = UNREPORTED.replace(0);
+    REPORTED.set(REPORTED.get().wrapping_add(bytes));
+    LIVE.fetch_add(bytes, Relaxed);
 }
 
 #[inline(always)]

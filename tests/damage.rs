@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -58,7 +60,7 @@ fn any_damage_to_any_file_is_mended_or_named() {
     // Some are in tables that the open manifest has come to list, and the last only in the log.
     server.import("c", "create", &documents(500..550));
     server.post("/operations/db/compact", json!({})).json(200);
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    std::thread::sleep(Duration::from_secs(1));
     (550..560).for_each(|id| server.import("c", "create", &documents(id..id + 1)));
     let search = [("q", "w3 common"), ("per_page", "100")];
     let (expected, hits) = (server.export("c"), server.ranked(&search));
@@ -144,17 +146,59 @@ fn a_wrong_count_of_shards_hides_none() {
     assert_eq!(server.export("c"), documents(0..50));
 }
 
-/// A server whose one segment is mapped, and has been damaged under it in a stored document.
-fn with_rotten_segment() -> Server {
+/// A server whose one segment is mapped, and that segment's file.
+fn with_mapped_segment() -> (Server, PathBuf) {
     let mut server = holding(0..20_000);
     server.settle();
     server.stop();
     server.resume(&ONE_CORE);
     let path = server.files("segment").into_iter().max_by_key(|file| file.metadata().unwrap().len()).unwrap();
-    let at = fs::read(&path).unwrap().windows(6).position(|word| word == b"common").unwrap();
+    (server, path)
+}
+
+/// Changes a stored document.
+fn misspell(path: &Path) {
+    let at = fs::read(path).unwrap().windows(6).position(|word| word == b"common").unwrap();
     fs::OpenOptions::new().write(true).open(path).unwrap().write_at(b"s", at as u64).unwrap();
+}
+
+/// As by a fault of the disk, which leaves the file's time as it was.
+fn with_rotten_segment() -> Server {
+    let (server, path) = with_mapped_segment();
+    let written = path.metadata().unwrap().modified().unwrap();
+    server.signal(Signal::STOP);
+    misspell(&path);
+    fs::File::open(path).unwrap().set_modified(written).unwrap();
+    server.signal(Signal::CONT);
     assert!(server.export("c") != documents(0..20_000));
     server
+}
+
+#[test]
+fn a_file_that_is_written_to_under_the_server_closes_its_collection_until_it_is_rebuilt() {
+    for damage in [misspell, |path: &Path| truncate(path, |length| length / 2)] {
+        let (server, path) = with_mapped_segment();
+        damage(&path);
+        wait_until("the damage to be seen", || server.log().contains("the index is closed"));
+        wait_until("the index to be rebuilt", || {
+            let reply = server.get("/collections/c/documents/export");
+            let is_open = reply.status == 200;
+            match is_open {
+                true => assert!(reply.lines() == documents(0..20_000)),
+                false => reply.refused(503, path.file_name().unwrap().to_str().unwrap()),
+            }
+            is_open
+        });
+        server.expect_sound();
+    }
+}
+
+#[test]
+fn a_file_that_is_only_touched_is_kept() {
+    let (server, path) = with_mapped_segment();
+    fs::File::open(&path).unwrap().set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    std::thread::sleep(Duration::from_secs(2));
+    assert!(path.exists() && server.found(&[]) == 20_000 && !server.log().contains("closed"));
 }
 
 #[test]
@@ -174,8 +218,9 @@ fn a_merge_does_not_pass_damage_on() {
     server.import("c", "create", &more);
     let expected = [documents(0..20_000), more].concat();
     wait_until("the index to be rebuilt", || {
-        server.log().contains("rebuilding") && server.export("c") == expected
+        server.log().contains("rebuilding") && server.search(&[]).status == 200
     });
+    assert!(server.export("c") == expected);
 }
 
 /// Changes RocksDB behind the index's back, as no fault of a disk could.

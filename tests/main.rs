@@ -5,6 +5,7 @@ mod aliases;
 mod alter;
 mod analytics;
 mod bounds;
+mod budget;
 mod cache;
 mod cli;
 mod collections;

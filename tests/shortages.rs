@@ -1,4 +1,4 @@
-//! Without disk, memory or descriptors, or when a sync fails: clear errors, nothing lost, and no restart.
+//! Without disk or descriptors, or when a sync fails: clear errors, nothing lost, and no restart.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use crate::support::syscalls::{Act, Answer, Call, intercepting};
 use crate::support::{Client, Server, Volume, wait_until};
 
-fn create(client: &Client, name: &str) {
+pub fn create(client: &Client, name: &str) {
     client.create(json!({"name": name, "fields": [{"name": "n", "type": "int32"}]}));
 }
 
 /// About a kilobyte each, which does not compress.
-fn documents(ids: std::ops::Range<u64>) -> Vec<Value> {
+pub fn documents(ids: std::ops::Range<u64>) -> Vec<Value> {
     let document = |n: u64| {
         let mut rng = fastrand::Rng::with_seed(n);
         json!({"id": n.to_string(), "n": n, "noise": String::from_iter((0..1000).map(|_| rng.alphanumeric()))})
@@ -42,7 +42,7 @@ fn import_until_refused(client: &Client, from: u64) -> (Vec<Value>, String) {
 }
 
 /// Sends a request until it gets no 503.
-fn persist(client: &Client, method: &str, path: &str, body: Value) -> Value {
+pub fn persist(client: &Client, method: &str, path: &str, body: Value) -> Value {
     let mut reply = None;
     wait_until(path, || reply.insert(client.send(method, path, body.to_string())).status != 503);
     let reply = reply.unwrap();
@@ -188,59 +188,6 @@ fn without_descriptors_writes_fail_and_then_resume() {
     expected.extend(documents(900_000..900_010));
     server.import("c", "create", &documents(900_000..900_010));
     expect_holds(&server, &expected);
-}
-
-#[test]
-fn the_memory_guard_lets_go_once_documents_are_deleted() {
-    let flags = ["--cores", "2", "--memory", "64MiB"];
-    let mut server = Server::start_with(&flags);
-    // Small collections live on the heap.
-    let sent = documents(0..1200);
-    let is_stored = |number: &usize| {
-        create(&server, &format!("c{number}"));
-        let results = server.import_results(&format!("c{number}"), "create", &sent);
-        let refusal = results.iter().find(|result| result["success"] == false);
-        refusal.inspect(|refusal| assert!(refusal["error"].as_str().unwrap().contains("--memory"))).is_none()
-    };
-    let full = (0..64).take_while(is_stored).count();
-    assert!((10..40).contains(&full), "{full} collections");
-    assert_eq!(server.export("c0"), sent);
-
-    // A start is never refused memory, or it could never be given the deletes.
-    server.kill();
-    server.resume(&flags);
-    for number in 0..full {
-        server.delete(&format!("/collections/c{number}/documents?filter_by=n:%3E%3D600")).json(200);
-    }
-    persist(&server, "POST", "/collections/c0/documents", json!({"n": 1}));
-    server.import(&format!("c{full}"), "upsert", &sent);
-}
-
-#[test]
-fn an_import_far_larger_than_the_budget_stays_within_it() {
-    const BUDGET: u64 = 128 << 20;
-    let server = Server::start_with(&["--cores", "2", "--memory", "128MiB"]);
-    create(&server, "c");
-    let noise = documents(0..1).remove(0)["noise"].to_string();
-    let mut peak = 0;
-    for start in (0..300_000).step_by(20_000) {
-        let lines =
-            Vec::from_iter((start..start + 20_000).map(|n| format!(r#"{{"n":{n},"noise":{noise}}}"#)));
-        let results = server.send("POST", "/collections/c/documents/import", lines.join("\n")).text(200);
-        assert_eq!(results.matches("true").count(), lines.len());
-        peak = peak.max(server.get("/status").json(200)["process"]["heap_bytes"].as_u64().unwrap());
-    }
-    assert!(peak < BUDGET, "{peak}");
-    assert_eq!(server.found(&[]), 300_000);
-}
-
-#[test]
-fn a_page_that_does_not_fit_the_budget_is_refused() {
-    let server = Server::start_with(&["--cores", "1", "--memory", "64MiB"]);
-    create(&server, "c");
-    (0..60).for_each(|n| server.import("c", "create", &[json!({"n": n, "rest": "x".repeat(1 << 20)})]));
-    server.search(&[("per_page", "60")]).refused(503, "--memory");
-    assert_eq!(server.search(&[("per_page", "2")]).json(200)["found"], 60);
 }
 
 #[test]

@@ -4,7 +4,7 @@ const VERBS: [&str; 7] = ["*", "list", "get", "create", "upsert", "update", "del
 const DOCUMENT_VERBS: [&str; 3] = ["search", "import", "export"];
 
 /// Typesense's resources that no route here asks for. They grant nothing, but its keys must carry over.
-const UNSERVED: [&str; 15] = [
+const UNSERVED: [&str; 14] = [
     "analytics/aggregate_events",
     "conversations/models",
     "curations",
@@ -14,7 +14,6 @@ const UNSERVED: [&str; 15] = [
     "limits/exceeds",
     "nl_search_models",
     "operations/reset_peers",
-    "operations/snapshot",
     "operations/vote",
     "personalization/models",
     "proxy",

@@ -58,6 +58,7 @@ impl From<ShardError> for ApiError {
             ShardError::SchemaChanged
             | ShardError::Storage(_)
             | ShardError::Memory(_)
+            | ShardError::Rebuilding(_)
             | ShardError::Unloadable
             | ShardError::Stopping => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
         }
@@ -123,6 +124,7 @@ impl From<BodyError> for ApiError {
     fn from(error: BodyError) -> Self {
         match error {
             BodyError::TooLarge(_) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, error),
+            BodyError::NoRoom(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             BodyError::Broken(_) | BodyError::Stalled | BodyError::Corrupt { .. } => Self::bad_request(error),
         }
     }

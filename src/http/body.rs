@@ -12,6 +12,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use super::activity::{Activity, InRequest};
 use super::compression::Decoder;
+use crate::memory::{MemoryShortage, check_claim};
 use crate::runtime::Departure;
 
 /// HTTP/2 takes a piece of a reply only when the client has room for it. So with pieces no larger
@@ -30,6 +31,9 @@ pub enum BodyError {
     /// The client sent no more of it for too long.
     #[error("The body stopped coming before its end.")]
     Stalled,
+    /// Other requests hold the memory that it needs.
+    #[error(transparent)]
+    NoRoom(#[from] MemoryShortage),
     /// It is not what its `Content-Encoding` says.
     #[error("The body is not valid {coding}: {cause}.")]
     Corrupt {
@@ -170,7 +174,10 @@ impl RequestBody {
         let (mut whole, declared) = (BytesMut::new(), self.received.declared_length());
         while declared.max(whole.len() as u64) <= limit as u64 {
             match self.next_chunk().await? {
-                Some(chunk) => whole.extend_from_slice(&chunk),
+                Some(chunk) => {
+                    check_claim(whole.len(), chunk.len())?;
+                    whole.extend_from_slice(&chunk);
+                }
                 None => return Ok(whole.freeze()),
             }
         }

@@ -18,7 +18,7 @@ use crate::memory::scaled;
 use crate::query::{ItemSet, Override, Stopwords, Synonym};
 use crate::recent::Recent;
 use crate::runtime::{Notify, Semaphore};
-use crate::schema::{Dictionaries, Dictionary, Schema, SchemaError};
+use crate::schema::{Dictionaries, Dictionary, Epoch, Schema, SchemaError};
 use crate::shard::ShardError;
 use crate::store::{CatalogRecord, CollectionId, ShardStore};
 use crate::text::WordRules;
@@ -190,7 +190,7 @@ pub(super) struct CatalogOwner {
     /// Dropped collections whose data could not be removed yet.
     pub unfinished_drops: RefCell<Vec<CollectionId>>,
     /// See [`ShardOptions::damaged`](crate::shard::ShardOptions::damaged).
-    pub damaged: crossbeam_channel::Receiver<CollectionId>,
+    pub damaged: crossbeam_channel::Receiver<(CollectionId, Epoch)>,
 }
 
 impl CatalogOwner {

@@ -15,7 +15,7 @@ use super::registry::Registry;
 use super::{Router, unix_seconds};
 use crate::query::{Override, Synonym};
 use crate::runtime::CoreId;
-use crate::schema::{CollectionDefinition, Detections, Dictionary, Schema, SchemaChange};
+use crate::schema::{CollectionDefinition, Detections, Dictionary, Epoch, Schema, SchemaChange};
 use crate::shard::ShardError;
 use crate::store::{CollectionId, ShardStore, StoreError};
 
@@ -25,9 +25,18 @@ pub(super) enum CatalogChange {
     Drop(String),
     Detect(CollectionId, Detections),
     Alter(CollectionId, SchemaChange),
-    Reindex(CollectionId),
-    Clone { source: CollectionId, name: String, metadata: Option<Map<String, Value>>, copy_documents: bool },
-    ImportDictionary { id: String, lines: Bytes },
+    /// Replaces the index of this epoch, unless that has been done.
+    Reindex(CollectionId, Epoch),
+    Clone {
+        source: CollectionId,
+        name: String,
+        metadata: Option<Map<String, Value>>,
+        copy_documents: bool,
+    },
+    ImportDictionary {
+        id: String,
+        lines: Bytes,
+    },
     DeleteDictionary(String),
     Edit(Edit),
 }
@@ -81,9 +90,11 @@ impl Router {
                 })
                 .await
             }
-            CatalogChange::Reindex(id) => {
-                let same =
-                    |schema: &Schema, _: &_| Ok(schema.with_detected(&Detections::default())?.reindexed());
+            CatalogChange::Reindex(id, damaged) => {
+                let same = move |schema: &Schema, _: &_| {
+                    let same = schema.with_detected(&Detections::default())?;
+                    Ok(if same.index_epoch() == damaged { same.reindexed() } else { same })
+                };
                 self.alter_as_owner(owner, id, same).await
             }
             CatalogChange::Clone { source, name, metadata, copy_documents } => {

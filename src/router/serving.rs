@@ -88,6 +88,9 @@ impl Router {
 }
 
 async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Result<Reply, RouterError> {
+    if !matches!(request, ShardRequest::Verify | ShardRequest::Count) {
+        part.check_undamaged()?;
+    }
     Ok(match request {
         ShardRequest::Statistics(plan, deadline) => {
             let view = part.view();
@@ -103,7 +106,8 @@ async fn serve_part(part: Rc<Part>, epoch: Epoch, request: ShardRequest) -> Resu
             if with_statistics {
                 statistics = Some(part.statistics(view.clone(), plan.clone(), deadline.clone()).await);
             }
-            let partial = part.search(view.clone(), plan, scoring, deadline).await;
+            let partial =
+                part.search(view.clone(), plan, scoring, deadline).await.map_err(ShardError::from)?;
             let elapsed = started.elapsed();
             note_stage("shard", elapsed);
             Reply::Searched { partial, view, statistics, elapsed }

@@ -42,10 +42,10 @@ impl Router {
         replies.into_iter().try_fold(Verdict::default(), add)
     }
 
-    /// Builds a collection's index anew from its documents. Searches and writes go on.
+    /// Builds a collection's index anew from its documents.
     pub async fn rebuild_index(&self, collection: &Collection) -> Result<(), RouterError> {
         tracing::warn!(collection = collection.schema.name(), "rebuilding the index from the documents");
-        self.ask_owner(CatalogChange::Reindex(collection.id)).await.map(drop)
+        self.ask_owner(CatalogChange::Reindex(collection.id, collection.schema.index_epoch())).await.map(drop)
     }
 
     pub(super) async fn make_repairs(self: Rc<Self>) {
@@ -65,8 +65,9 @@ impl Router {
     }
 
     async fn rebuild_damaged(&self, owner: &CatalogOwner) {
-        let Ok(id) = owner.damaged.try_recv() else { return };
-        let Ok(collection) = owner.current(id) else { return };
+        let Ok((id, epoch)) = owner.damaged.try_recv() else { return };
+        let damaged = owner.current(id).ok().filter(|collection| collection.schema.index_epoch() == epoch);
+        let Some(collection) = damaged else { return };
         if let Err(error) = self.rebuild_index(&collection).await {
             tracing::error!(collection = collection.schema.name(), %error, "the index could not be rebuilt");
             sleep(RETRY_AFTER).await;

@@ -177,6 +177,7 @@ impl Part {
         }
         let earlier = self.sibling(schema.clone());
         earlier.publish(|view| view.clone_from(&self.view()));
+        earlier.damage.replace(self.damage.borrow().clone());
         self.earlier.borrow_mut().push((Instant::now(), earlier));
         self.publish(|view| {
             (view.schema, view.version) = (schema, view.version + 1);
@@ -184,6 +185,7 @@ impl Part {
         });
         if let Some(target) = &alteration.target {
             self.files.borrow_mut().extend(target.files.take());
+            self.damage.take();
             // Until it is saved, a start would have to index everything again.
             self.note_unsaved(self.options.max_tail_bytes, true);
             self.maintain();

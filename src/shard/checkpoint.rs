@@ -60,7 +60,7 @@ impl Part {
     }
 
     fn keep_file(&self, Written { id, file, mapped }: Written) {
-        self.files.borrow_mut().insert(id, FileState { file, is_synced: false });
+        self.files.borrow_mut().insert(id, FileState::new(file, false));
         // The same bytes, so this needs no lock: ordinals and deletes stay valid.
         self.publish(|view| {
             if let Some((live, mapped)) = view.slice.segment_mut(id).zip(mapped) {

@@ -15,7 +15,7 @@ pub enum PartState {
     Merging,
     Writing,
     Altering,
-    /// It could not be recovered.
+    /// It could not be recovered, or is damaged.
     Unavailable,
 }
 
@@ -69,6 +69,7 @@ impl Shard {
             }
         };
         let states = [
+            (part.check_undamaged().is_err(), PartState::Unavailable),
             (part.alteration.borrow().is_some(), PartState::Altering),
             (part.is_writing.get(), PartState::Writing),
             (!part.merging.borrow().is_empty(), PartState::Merging),
@@ -80,7 +81,7 @@ impl Shard {
             commits: part.progress.borrow().commit,
             queued_writes: part.queue.borrow().len(),
             unsaved_bytes: part.unsaved.get().map_or(0, |unsaved| unsaved.tail_bytes),
-            error: None,
+            error: part.check_undamaged().err().map(|error| error.to_string()),
         })
     }
 }

@@ -46,6 +46,7 @@ pub(super) fn start(shard: &Rc<Shard>) {
             // Notes the end of a shortage, even if nobody is writing.
             check_memory().ok();
             for part in &parts {
+                part.watch_files().await;
                 part.maintain();
                 part.forget_earlier_views();
                 part.check_residency(round).await;
@@ -83,7 +84,7 @@ impl Shard {
 impl Part {
     /// Starts whatever is due.
     pub(super) fn maintain(self: &Rc<Self>) {
-        if self.is_closed() || Instant::now() < self.retry_at.get() {
+        if self.is_closed() || self.check_undamaged().is_err() || Instant::now() < self.retry_at.get() {
             return;
         }
 
@@ -158,7 +159,7 @@ impl Part {
         drop(view);
         // Searches bring back only the pages that they read, so a part that lost some to a passing
         // shortage would stay cold for good.
-        if self.is_wanted_warm.take() {
+        if self.is_wanted_warm.take() && self.check_undamaged().is_ok() {
             let segments = mapped.clone();
             self.options.file_pool.run(move || read_in_if_room(&segments)).await;
         }

@@ -29,13 +29,10 @@ impl Part {
             return Ok(());
         }
         // Or damage would pass into a new file, under a checksum that vouches for it.
+        self.check_touched_files().await?;
         for source in sources.iter().filter(|source| source.segment.bytes().len() >= MIN_MAPPED_BYTES) {
             if self.files.borrow().get(&source.id).is_some_and(|state| state.is_synced) {
-                self.check_file(source.id).await.inspect_err(|error| {
-                    if matches!(error, StoreError::Damaged { .. }) {
-                        self.options.damaged.try_send(self.collection).ok();
-                    }
-                })?;
+                self.check_file(source.id).await?;
             }
         }
         let id = self.new_segment_id();
@@ -47,7 +44,7 @@ impl Part {
             _ => match self.merge_into_file(id, &sources).await? {
                 None => return Ok(()),
                 Some((written, segment, map)) => {
-                    file = Some(FileState { file: written, is_synced: false });
+                    file = Some(FileState::new(written, false));
                     Some((segment, map))
                 }
             },

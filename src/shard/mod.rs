@@ -8,6 +8,7 @@ mod alteration;
 mod backlog;
 mod by_filter;
 mod checkpoint;
+mod damage;
 mod figures;
 mod maintenance;
 mod merge_policy;
@@ -40,7 +41,7 @@ pub use verification::Verdict;
 use crate::index::IndexOptions;
 use crate::memory::MemoryShortage;
 use crate::runtime::SidePool;
-use crate::schema::{Schema, Stamp};
+use crate::schema::{Epoch, Schema, Stamp};
 use crate::store::{CollectionId, ShardStore, StoreError, warm};
 
 /// What every shard is given.
@@ -59,8 +60,8 @@ pub struct ShardOptions {
     pub compute_pool: SidePool,
     /// The same for writers, so that neither they nor searches wait for the other.
     pub write_pool: SidePool,
-    /// Takes the collections whose index has been found damaged. It may be full: damage is found again.
-    pub damaged: crossbeam_channel::Sender<CollectionId>,
+    /// Takes each collection whose index is damaged, and that index's epoch. If it is full, they are sent again.
+    pub damaged: crossbeam_channel::Sender<(CollectionId, Epoch)>,
 }
 
 /// Why a shard cannot serve a collection.
@@ -78,6 +79,9 @@ pub enum ShardError {
     /// The memory budget is used up.
     #[error(transparent)]
     Memory(#[from] MemoryShortage),
+    /// Its index is damaged, in the way that this says.
+    #[error("The collection's index is being rebuilt, since {0}. No document is lost. Try again shortly.")]
+    Rebuilding(Arc<str>),
     /// Loading it panicked.
     #[error("The collection could not be loaded. The server's log has the cause.")]
     Unloadable,

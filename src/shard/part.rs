@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use foldhash::{HashMap, HashSet};
 
@@ -66,6 +66,15 @@ impl PartStats {
 pub(super) struct FileState {
     pub file: Fingerprint,
     pub is_synced: bool,
+    /// A file that was changed after this has to be checked.
+    pub sound_at: SystemTime,
+}
+
+impl FileState {
+    /// For a file that has just been written or checked.
+    pub fn new(file: Fingerprint, is_synced: bool) -> Self {
+        Self { file, is_synced, sound_at: SystemTime::now() }
+    }
 }
 
 /// What has happened since the last checkpoint.
@@ -90,6 +99,8 @@ pub struct Part {
     pub(super) progress: RefCell<Progress>,
     pub(super) next_segment: Rc<Cell<u64>>,
     pub(super) files: RefCell<HashMap<SegmentId, FileState>>,
+    /// Set from when one of those is found damaged until the index is replaced.
+    pub(super) damage: RefCell<Option<ShardError>>,
 
     pub(super) alteration: RefCell<Option<Rc<Alteration>>>,
     /// The part as it was in recent epochs, each with when that ended.
@@ -139,6 +150,7 @@ impl Part {
             progress: RefCell::default(),
             next_segment,
             files: RefCell::default(),
+            damage: RefCell::default(),
             alteration: RefCell::default(),
             earlier: RefCell::default(),
             queue: RefCell::default(),

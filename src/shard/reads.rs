@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::part::{Part, View};
 use crate::budget::{Interrupt, Resumable};
+use crate::memory::{MemoryShortage, Metered};
 use crate::query::{Condition, Plan, Probe};
 use crate::runtime::{Deadline, drive};
 use crate::search::{
@@ -42,15 +43,16 @@ impl Part {
         plan: Arc<Plan>,
         scoring: Scoring,
         deadline: Deadline,
-    ) -> Partial {
+    ) -> Result<Partial, MemoryShortage> {
         self.is_wanted_warm.set(view.is_cold);
         let (level, is_heavy) = (self.options.index.simd, view.is_cold || plan.is_heavy());
         let search = async move || {
             let is_late = || deadline.has_passed();
             let mut search = SliceSearch::new(&view.slice, &plan, &scoring, level)
                 .interrupted_by(Interrupt::when(is_heavy, &is_late));
-            drive(&mut search, is_late).await;
-            search.finish()
+            let mut metered = Metered::new(&mut search);
+            drive(&mut metered, is_late).await;
+            metered.verdict.map(|()| search.finish())
         };
         self.options.compute_pool.run_if(is_heavy, search).await
     }

@@ -38,10 +38,8 @@ impl Part {
         let name = self.view().schema.name().to_owned();
         match slice {
             Ok(slice) => {
-                let files = checkpoint
-                    .segments
-                    .iter()
-                    .map(|saved| (saved.id, FileState { file: saved.file, is_synced: true }));
+                let files =
+                    checkpoint.segments.iter().map(|saved| (saved.id, FileState::new(saved.file, true)));
                 self.files.borrow_mut().extend(files);
                 self.publish(|view| view.slice = slice);
                 let changes = self.read_log(true).await?;

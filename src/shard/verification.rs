@@ -8,7 +8,7 @@ use super::backlog::read_stored;
 use super::part::{Part, View};
 use super::writer::commit_bytes;
 use crate::budget::{Budget, Resumable};
-use crate::index::{DocOrdinal, IndexOptions, Segment, SegmentBuilder, SegmentId, concatenate};
+use crate::index::{DocOrdinal, IndexOptions, Segment, SegmentBuilder, concatenate};
 use crate::schema::{Document, DocumentReader, Stamp};
 use crate::store::{CollectionId, ShardStore, StoreError};
 
@@ -67,15 +67,6 @@ impl Part {
             compare(view, store, collection, options, goes_on)
         })
         .await
-    }
-
-    /// Fails if a segment has a file, and that is no longer as it was written.
-    pub(super) async fn check_file(&self, id: SegmentId) -> Result<(), StoreError> {
-        let Some(state) = self.files.borrow().get(&id).copied() else { return Ok(()) };
-        let folder = self.folder.clone();
-        let checked = self.options.file_pool.run(move || folder.check(id, state.file)).await;
-        // It may have been merged away, and removed, meanwhile.
-        if self.files.borrow().contains_key(&id) && !self.is_closed() { checked } else { Ok(()) }
     }
 }
 

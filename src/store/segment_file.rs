@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, mpsc};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
@@ -74,6 +75,11 @@ impl SegmentFolder {
             }
             found => expected.expect(found?, &path),
         }
+    }
+
+    /// When a file was last written to, if that can be told.
+    pub fn changed_at(&self, id: SegmentId) -> Option<SystemTime> {
+        fs::metadata(self.file(id)).and_then(|file| file.modified()).ok()
     }
 
     /// Gives some files a second name in the folder `target`. One that is missing is left to be rebuilt.

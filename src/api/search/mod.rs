@@ -28,7 +28,7 @@ use super::params::Params;
 use super::{reply, slow};
 use crate::access::Grant;
 use crate::http::{RequestBody, Response};
-use crate::memory::Claimant;
+use crate::memory::check_claim;
 use crate::meters::Laps;
 use crate::query::Scope;
 use crate::router::{CollectionRef, Router, RouterError, SHOWING_TIME, SearchResults, ShardError};
@@ -181,7 +181,7 @@ async fn find(
         )));
     }
     // The reply is built, and may then be copied or compressed.
-    Claimant::Reader.may_take(2 * page.document_bytes).map_err(ShardError::from)?;
+    check_claim(0, 2 * page.document_bytes).map_err(ShardError::from)?;
     Ok(page)
 }
 

@@ -86,6 +86,9 @@ def test_a_package_imports_and_searches(kind, packages, confine, tmp_path):
         server = {"SHRIKE_URL": client.config.nodes[0].url(), "SHRIKE_API_KEY": KEY}
         run("import", "huts.csv", "--collection", "huts", **server)
         assert client.operations.perform("db/compact")["success"]
+        assert client.operations.perform("snapshot", {"snapshot_path": "one"})["success"]
+        assert run("restore", "snapshots/one", "--data-dir", "restored")["files"] > 0
+        assert run("admin", "verify", **server)["success"]
         hits = run("search", "oter", "--collection", "huts", **server)["hits"]
         assert [hit["document"]["beds"] for hit in hits] == [12]
         assert int(client.metrics.retrieve()["typesense_memory_resident_bytes"]) > 0
