@@ -21,7 +21,7 @@ use crate::memory::scaled;
 use crate::runtime::{
     Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn, start_with_share,
 };
-use crate::schema::SchemaError;
+use crate::schema::{Epoch, SchemaError};
 use crate::shard::{Shard, ShardError, ShardOptions};
 use crate::simd::SimdLevel;
 use crate::store::{CollectionId, DataDirectory, Drawer, ShardStore, StoreError};
@@ -90,7 +90,7 @@ pub struct CoreSeed {
     dropped: Vec<CollectionId>,
     next_id: CollectionId,
     /// Core 0 has these.
-    owned: Option<(Ledger, crossbeam_channel::Receiver<CollectionId>)>,
+    owned: Option<(Ledger, crossbeam_channel::Receiver<(CollectionId, Epoch)>)>,
 }
 
 /// Opens every shard and the catalog, for 1 to [`MAX_CORES`](super::MAX_CORES) cores. RocksDB's threads

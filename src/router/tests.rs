@@ -19,7 +19,12 @@ fn on_a_node(test: impl AsyncFnOnce(&Rc<Router>) + Send + 'static) {
         neighbourhoods: vec![Neighbourhood { cores: vec![0, 1], side_cpus: Cpus::allowed() }],
         housekeeping: Cpus::allowed(),
     };
-    let options = NodeOptions { simd: SimdLevel::best(), max_tail_bytes: 1 << 20 };
+    let options = NodeOptions {
+        simd: SimdLevel::best(),
+        max_tail_bytes: None,
+        min_free_disk_bytes: None,
+        snapshot_root: None,
+    };
     let (mut cores, mut test, ended) = (Cores::new().unwrap(), Some(test), Arc::new(Barrier::new(2)));
     for (id, seed) in open_node(&directory, options, &layout).unwrap().into_iter().enumerate() {
         let (test, ended) = (test.take(), ended.clone());

@@ -23,6 +23,7 @@ pub fn setting(name: &str, default: u64) -> u64 {
 }
 
 /// Says that the running test cannot be done here. It does so past the capture of output, so that it is seen.
+#[allow(clippy::explicit_write, reason = "the harness would swallow what `eprintln!` prints")]
 pub fn leave_out<T>(why: &str) -> Option<T> {
     use std::io::Write;
     writeln!(std::io::stderr(), "NOT RUN: {}: {why}", std::thread::current().name().unwrap()).unwrap();
