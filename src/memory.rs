@@ -65,6 +65,11 @@ pub fn budget() -> usize {
     BUDGET.load(Relaxed)
 }
 
+/// Whether the budget is too small for the allocator to keep freed memory for reuse.
+pub fn is_tight() -> bool {
+    SCALE.load(Relaxed) < FULL_SCALE / 2
+}
+
 /// The size of one core's cache or buffer, which has `full_bytes` when memory is ample.
 pub fn scaled(full_bytes: usize) -> usize {
     full_bytes / FULL_SCALE * SCALE.load(Relaxed)

@@ -66,7 +66,7 @@ fn searches_that_outgrow_the_budget_are_refused_and_small_ones_are_not() {
     server.send("POST", "/collections/c/documents/import", lines.join("\n")).text(200);
     server.settle();
     // Each keeps every document on its way to the last page.
-    let deep = ask("sort_by=n:desc&per_page=1&page=400000");
+    let deep = ask("sort_by=n:desc; per_page=1; page=400000");
     let (client, clients) = (server.reconnected(), Vec::from_iter((0..16).map(|_| server.reconnected())));
     let replies = std::thread::scope(|scope| {
         let asking = Vec::from_iter(clients.iter().map(|client| scope.spawn(|| client.search(&deep))));

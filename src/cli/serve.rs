@@ -91,8 +91,9 @@ pub(super) fn serve(settings: ServeSettings) -> Result<Infallible, Box<dyn Error
         settings.resolve()?;
     let given_key = api_key.as_deref().map(ApiKey::new).transpose()?;
     let Hardware { layout, is_oversubscribed, huge_pages, .. } = hardware;
-    let (descriptors, core_count) = (prepare_process(huge_pages)?, layout.core_cpus.len());
+    let core_count = layout.core_cpus.len();
     memory::set_budget(memory_bytes, core_count);
+    let descriptors = prepare_process(huge_pages, memory::is_tight())?;
     // Before any other thread starts, so that all inherit it. Cores and their side threads then move.
     let confined = layout.housekeeping.confine_thread();
     let (log, log_writer) = Log::start(&log)?;

@@ -58,11 +58,11 @@ pub fn check_locked_memory(bytes: u64) -> Result<(), StartError> {
 }
 
 /// Raises the soft limits and checks that a reactor can run. Returns the descriptor limit.
-pub fn prepare_process(huge_pages: bool) -> Result<u64, StartError> {
+pub fn prepare_process(huge_pages: bool, is_memory_tight: bool) -> Result<u64, StartError> {
     let [descriptors, locked_bytes] = raise_limits();
     check_io_uring()?;
     check_locked_memory(locked_bytes)?;
-    super::memory::tune_allocator(huge_pages);
+    super::memory::tune_allocator(huge_pages, is_memory_tight);
     // Registering for memory barriers takes milliseconds once a process has several threads.
     glommio::early_init();
     Ok(descriptors)

@@ -3,13 +3,18 @@
 
 /// By default it does without huge pages: clearing one stalls a reactor, and one live block would keep
 /// all 2 MiB. With them the allocator is left as it is, which asks for them and keeps them whole.
-pub(super) fn tune_allocator(huge_pages: bool) {
+pub(super) fn tune_allocator(huge_pages: bool, is_memory_tight: bool) {
+    if is_memory_tight {
+        // Freed pages are otherwise kept for a second, and an import frees about 50 MB a core in that time.
+        // SAFETY: it stores a number, and is called before any other thread starts.
+        unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, 0) }
+    }
     if huge_pages {
         return;
     }
     rustix::thread::disable_transparent_huge_pages(true).ok();
     const PIECE_KIB: libc::c_long = 64;
-    // SAFETY: it stores a number, and is called before any other thread starts.
+    // SAFETY: as above.
     unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_arena_purge_min_size, PIECE_KIB) }
 }
 

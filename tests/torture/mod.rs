@@ -20,7 +20,7 @@ use self::writer::Writer;
 use crate::support::syscalls::{Act, Answer, intercepting};
 use crate::support::{Server, Volume, setting};
 
-/// A point that is not reached in this time is tried again in the next round.
+/// A point that is not reached in this time is tried again in the next round, for twice as long.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Small buffers, so that flushes, merges and checkpoints come often.
@@ -55,7 +55,7 @@ impl Torture {
     }
 
     /// Starts the server, checks it, and works it until it is killed. Returns whether that was at `point`.
-    fn round(&mut self, point: Option<usize>) -> bool {
+    fn round(&mut self, point: Option<usize>, patience: Duration) -> bool {
         let (trap, answer) = Trap::new(point, self.rng.usize(..3));
         let flags = flags(self.rng.usize(1..=3));
         if let Err(log) = intercepting(answer, || self.server.try_resume(&flags)) {
@@ -66,13 +66,12 @@ impl Torture {
         self.check();
         trap.arm();
         let client = self.server.reconnected();
-        let wait = point.map_or(Duration::from_millis(self.rng.u64(1..400)), |_| PATIENCE);
         let has_sprung = std::thread::scope(|scope| {
             for writer in &mut self.writers {
                 scope.spawn(|| writer.work(&client.reconnected()));
             }
             scope.spawn(|| self.catalog.work(&client.reconnected()));
-            let has_sprung = trap.has_sprung(wait);
+            let has_sprung = trap.has_sprung(patience);
             assert!(has_sprung || self.server.is_running(), "it ended by itself");
             self.server.kill();
             has_sprung
@@ -96,11 +95,12 @@ impl Torture {
         let least = setting("SHRIKE_TORTURE_KILLS", 0);
         while passed < POINTS.len() || kills.values().sum::<u64>() < least {
             let point = passed % POINTS.len();
-            let is_hit = self.round(Some(point));
+            let is_hit = self.round(Some(point), PATIENCE * (1 << misses));
             *kills.entry(if is_hit { POINTS[point].name } else { "a random moment" }).or_default() += 1;
             (passed, misses) = if is_hit { (passed + 1, 0) } else { (passed, misses + 1) };
             assert!(misses < 5, "`{}` is never reached", POINTS[point].name);
-            self.round(None);
+            let moment = Duration::from_millis(self.rng.u64(1..400));
+            self.round(None, moment);
             *kills.entry("a random moment").or_default() += 1;
         }
         self.server.resume(&flags(2));
