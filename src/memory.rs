@@ -48,10 +48,10 @@ pub enum Claimant {
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error(
     "The server is short of memory: its heap holds {} of a budget of {}. Try again, delete documents, or raise --memory.",
-    ByteSize(live_bytes() as u64),
+    ByteSize(*.0 as u64),
     ByteSize(budget() as u64)
 )]
-pub struct MemoryShortage;
+pub struct MemoryShortage(usize);
 
 /// Call it before anything is sized.
 pub fn set_budget(bytes: u64, cores: usize) {
@@ -84,7 +84,8 @@ impl Claimant {
     /// Whether it may take so many more bytes.
     #[inline]
     pub fn may_take(self, bytes: usize) -> Result<(), MemoryShortage> {
-        if live_bytes() + bytes <= budget() / 8 * self as usize { Ok(()) } else { Err(MemoryShortage) }
+        let live = live_bytes();
+        if live + bytes <= budget() / 8 * self as usize { Ok(()) } else { Err(MemoryShortage(live)) }
     }
 }
 

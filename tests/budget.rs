@@ -19,7 +19,7 @@ fn the_memory_guard_lets_go_once_documents_are_deleted() {
     };
     let full = (0..64).take_while(is_stored).count();
     assert!((10..40).contains(&full), "{full} collections");
-    assert_eq!(server.export("c0"), sent);
+    assert_eq!((server.export("c0"), server.get("/ready").status), (sent.clone(), 503));
 
     // A start is never refused memory, or it could never be given the deletes.
     server.kill();
@@ -64,6 +64,7 @@ fn searches_that_outgrow_the_budget_are_refused_and_small_ones_are_not() {
     create(&server, "c");
     let lines = Vec::from_iter((0..400_000).map(|n| format!(r#"{{"n":{n}}}"#)));
     server.send("POST", "/collections/c/documents/import", lines.join("\n")).text(200);
+    assert_eq!(server.found(&[]), 400_000, "short lines must not crowd their own import out");
     server.settle();
     // Each keeps every document on its way to the last page.
     let deep = ask("sort_by=n:desc; per_page=1; page=400000");
@@ -77,7 +78,8 @@ fn searches_that_outgrow_the_budget_are_refused_and_small_ones_are_not() {
     assert!(!refused.is_empty());
     refused.into_iter().for_each(|reply| reply.refused(503, "--memory"));
     for reply in answered.into_iter().chain([server.search(&deep)]) {
-        assert_eq!(reply.json(200)["hits"][0]["document"]["n"], 0);
+        let reply = reply.json(200);
+        assert_eq!(reply["hits"][0]["document"]["n"], 0, "{reply}");
     }
 }
 

@@ -138,6 +138,51 @@ fn a_collection_that_cannot_be_loaded_keeps_no_other_offline() {
 }
 
 #[test]
+fn a_damaged_table_fails_what_reads_it_and_writes_go_on() {
+    let (mut server, root) = (holding(0..3000), TempDir::new().unwrap());
+    server.stop();
+    let largest =
+        server.files("sst").into_iter().max_by_key(|table| table.metadata().unwrap().len()).unwrap();
+    flip(&largest, 0.3);
+    server.resume(&["--cores", "1", "--snapshot-root", root.path().to_str().unwrap()]);
+    let name = largest.file_name().unwrap().to_str().unwrap();
+    server.post("/operations/snapshot?snapshot_path=a", json!({})).refused(503, name);
+    assert_eq!(fs::read_dir(root.path().join("a")).unwrap().count(), 0);
+    server.import("c", "create", &documents(3000..3050));
+    server.post("/operations/db/compact", json!({})).refused(503, name);
+    wait_until("writes to be taken again", || server.get("/ready").status == 200);
+    // Each check flushes, and so many flushes would start a compaction.
+    for id in 3050..3080 {
+        server.import("c", "create", &documents(id..id + 1));
+        server.post("/operations/snapshot?snapshot_path=a", json!({})).refused(503, name);
+    }
+    assert_eq!(server.export("c").len(), 3080);
+}
+
+#[test]
+fn verify_finds_what_would_stop_the_next_start() {
+    let server = holding(0..100);
+    let files = fs::read_dir(server.data_dir().join("shards/0/db")).unwrap().map(|file| file.unwrap().path());
+    let manifest = files.filter(|path| path.to_str().unwrap().contains("MANIFEST")).max().unwrap();
+    flip(&manifest, 0.3);
+    let report = server.post("/operations/verify", json!({})).json(200);
+    assert!(report["success"] == false && report.to_string().contains("MANIFEST"), "{report}");
+}
+
+#[test]
+fn a_log_that_is_removed_under_the_server_loses_nothing() {
+    let mut server = holding(0..100);
+    server.files("log").into_iter().for_each(|log| fs::remove_file(log).unwrap());
+    wait_until("a new log", || !server.files("log").is_empty());
+    // It comes after the flush that is under way.
+    server.expect_sound();
+    server.import("c", "create", &documents(100..110));
+    server.kill();
+    server.resume(&ONE_CORE);
+    assert_eq!(server.export("c").len(), 110);
+}
+
+#[test]
 fn a_wrong_count_of_shards_hides_none() {
     let mut server = Server::holding(json!([{"name": "text", "type": "string"}]), &documents(0..50));
     server.stop();
@@ -177,7 +222,10 @@ fn with_rotten_segment() -> Server {
 #[test]
 fn a_file_that_is_written_to_under_the_server_closes_its_collection_until_it_is_rebuilt() {
     for damage in [misspell, |path: &Path| truncate(path, |length| length / 2)] {
-        let (server, path) = with_mapped_segment();
+        let (mut server, path) = with_mapped_segment();
+        // Not even the disk's floor keeps it closed.
+        server.stop();
+        server.resume(&["--cores", "1", "--min-free-disk", "100PB"]);
         damage(&path);
         wait_until("the damage to be seen", || server.log().contains("the index is closed"));
         wait_until("the index to be rebuilt", || {

@@ -164,6 +164,99 @@ fn a_write_whose_sync_fails_is_refused_and_does_not_come_back() {
 }
 
 #[test]
+fn a_write_whose_sync_fails_is_undone_by_a_start_that_comes_first() {
+    for (method, path) in [("POST", "/collections/c/documents"), ("DELETE", "/collections/c")] {
+        let (mut server, is_failing) = with_failing_syncs();
+        is_failing.store(true, Ordering::SeqCst);
+        server.send(method, path, r#"{"n": 100}"#).refused(503, "Input/output error");
+        let is_noted = |shard| {
+            server.data_dir().join(format!("shards/{shard}/undo")).metadata().is_ok_and(|file| file.len() > 0)
+        };
+        wait_until("the failure to be noted", || is_noted(0) || is_noted(1));
+        server.kill();
+        server.resume(&["--cores", "2"]);
+        expect_holds(&server, &documents(0..20));
+    }
+}
+
+#[test]
+fn a_start_on_a_disk_with_no_room_serves_reads_and_then_writes_again() {
+    let Some(volume) = Volume::new(64) else { return };
+    let mut server = Server::start_in(volume.folder.clone(), &["--cores", "2"]);
+    create(&server, "c");
+    server.import("c", "create", &documents(0..1000));
+    assert!(volume.free_bytes() > 40 << 20, "the logs have taken room ahead");
+    server.kill();
+    std::fs::remove_file(server.data_dir().join("reserve")).unwrap();
+    let filler = volume.fill();
+    server.resume(&["--cores", "2"]);
+    assert_eq!((server.export("c"), server.get("/ready").status), (documents(0..1000), 503));
+    std::fs::remove_file(filler).unwrap();
+    wait_until_ready(&server);
+    server.import("c", "create", &documents(1000..1010));
+    expect_holds(&server, &documents(0..1010));
+}
+
+#[test]
+fn an_update_by_filter_that_fails_partway_says_how_far_it_got() {
+    let is_failing = Arc::new(AtomicBool::new(false));
+    let flag = is_failing.clone();
+    let is_broken =
+        move |call: &Call| flag.load(Ordering::SeqCst) && call.path.to_string_lossy().contains("shards/1/");
+    let answer = move |call: &Call| {
+        if call.act == Act::Sync && is_broken(call) { Answer::Fail(libc::EIO) } else { Answer::Proceed }
+    };
+    let server = intercepting(answer, Server::start);
+    create(&server, "c");
+    server.import("c", "create", &documents(0..20));
+    is_failing.store(true, Ordering::SeqCst);
+    let reply = server.patch("/collections/c/documents?filter_by=n:%3C20", json!({"n": 100}));
+    let updated = server.found(&[("filter_by", "n:100")]);
+    assert!((1..20).contains(&updated));
+    reply.refused(400, &format!("{updated} were updated"));
+}
+
+#[test]
+fn a_flush_that_stalls_holds_up_writers_and_no_reader() {
+    let (is_stalled, has_stalled) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicBool::new(false)));
+    let flags = (is_stalled.clone(), has_stalled.clone());
+    let answer = move |call: &Call| {
+        while call.is(Act::Sync, ".sst") && flags.0.load(Ordering::SeqCst) {
+            flags.1.store(true, Ordering::SeqCst);
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        Answer::Proceed
+    };
+    let server = intercepting(answer, || Server::start_with(&["--cores", "1", "--memory", "64MiB"]));
+    create(&server, "c");
+    let (writer, sent) = (server.reconnected(), documents(0..20_000));
+    std::thread::scope(|scope| {
+        let importing =
+            scope.spawn(|| sent.chunks(500).for_each(|chunk| writer.import("c", "create", chunk)));
+        wait_until("a flush", || has_stalled.load(Ordering::SeqCst));
+        let counts = Vec::from_iter((0..200).map(|_| server.found(&[])));
+        let is_held = !importing.is_finished();
+        is_stalled.store(false, Ordering::SeqCst);
+        assert!(is_held && counts[199] < 20_000);
+    });
+    expect_holds(&server, &sent);
+}
+
+#[test]
+fn rocksdbs_own_logs_do_not_pile_up() {
+    let mut server = Server::start_with(&["--cores", "1"]);
+    for _ in 0..6 {
+        server.stop();
+        server.resume(&["--cores", "1"]);
+    }
+    let names = std::fs::read_dir(server.data_dir().join("shards/0/db")).unwrap();
+    assert_eq!(
+        names.flatten().filter(|file| file.file_name().to_string_lossy().starts_with("LOG")).count(),
+        3
+    );
+}
+
+#[test]
 fn no_shard_takes_writes_while_a_failed_drop_could_still_happen() {
     let (server, is_failing) = with_failing_syncs();
     is_failing.store(true, Ordering::SeqCst);

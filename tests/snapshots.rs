@@ -100,7 +100,9 @@ fn a_snapshot_holds_everything_and_damage_to_it_is_found() {
     assert!(String::from_utf8(admin(&["snapshot", "data"]).stdout).unwrap().starts_with("Saved "));
     assert!(String::from_utf8(admin(&["verify"]).stdout).unwrap().contains("sound"));
     let saved = root.path().join("data");
-    assert_eq!(saved.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    for private in [&saved, &saved.join("shards"), &server.data_dir().join("shards")] {
+        assert_eq!(private.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
     let check = |restored: Server, rebuilds: bool| {
         assert!(restored.using(&key).export("a") == documents);
         assert_eq!(restored.log().contains("rebuilding"), rebuilds);
@@ -161,6 +163,23 @@ fn a_snapshot_that_fails_leaves_nothing() {
     snapshot(&server, "a").refused(503, "No space left");
     assert_eq!(fs::read_dir(root.path().join("a")).unwrap().count(), 0);
     snapshot(&server, "b").json(201);
+}
+
+#[test]
+fn a_snapshot_that_a_crash_cuts_short_is_not_restored() {
+    let root = TempDir::new().unwrap();
+    let answer = |call: &Call| {
+        if call.is(Act::Create, "snapshot.json") {
+            call.kill_caller();
+        }
+        Answer::Proceed
+    };
+    let mut server = intercepting(answer, || with_root(root.path().to_str().unwrap(), &[]));
+    assert!(server.try_send("POST", "/operations/snapshot?snapshot_path=a", "").is_err());
+    assert!(restore(root.path().join("a").to_str().unwrap(), &[]).unwrap_err().contains("not finished"));
+    server.kill();
+    server.resume(&["--cores", "2"]);
+    assert!(!server.data_dir().join("snapshot-under-way").exists());
 }
 
 /// SeaweedFS, with the bucket `backups`.

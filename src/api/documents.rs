@@ -74,12 +74,17 @@ async fn write(
 pub(super) async fn update_matching(call: &Call<'_>, body: RequestBody) -> Result<Response, ApiError> {
     let (router, collection, params) = (call.router, &call.collection()?, &call.params);
     let (dirty_values, json) = (dirty_values(params)?, body.collect(MAX_DOCUMENT_BYTES).await?);
-    let Updated { count, refused, example } =
+    let Updated { count, refused, example, failure } =
         router.update_matching(collection, &params.filters(), call.scope(), json, dirty_values).await?;
+    // Never a 5xx, or a client would retry it and repeat an increment.
+    if let Some(error) = failure {
+        return Err(ApiError::bad_request(format!(
+            "Of the matching documents {count} were updated, and then no more could be. {error}"
+        )));
+    }
     let Some((id, error)) = example else {
         return Ok(reply::json(StatusCode::OK, &serde_json::json!({ "num_updated": count })));
     };
-    // Never a 5xx, or a client would retry it and repeat an increment.
     Err(ApiError::bad_request(format!(
         "Of the matching documents {count} were updated and {refused} were not, such as the one with id `{id}`. {error}"
     )))

@@ -70,8 +70,8 @@ impl Place {
     pub fn save(&self, take: impl FnOnce() -> Result<Cut, StoreError>) -> Result<Summary, BackupError> {
         block_on(self, async {
             let target = Shelf::empty(self).await?;
-            let cut = take()?;
             let save = async {
+                let cut = take()?;
                 let source = Shelf::open(&Self::Folder(cut.path().to_owned()))?;
                 let copy = async |(name, bytes): (String, u64)| {
                     source.copy(&name, bytes, &target).await.map(|fingerprint| Listed { name, fingerprint })

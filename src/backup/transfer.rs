@@ -43,6 +43,10 @@ impl Place {
     }
 }
 
+fn private_folder(path: &std::path::Path) -> std::io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
 /// The files at a place, by their paths from it.
 pub(super) struct Shelf {
     place: Place,
@@ -73,15 +77,19 @@ impl Shelf {
     /// Opens a place that has no file yet. A folder is made, for its owner alone, if it does not exist.
     pub async fn empty(place: &Place) -> Result<Self, BackupError> {
         if let Place::Folder(path) = place {
-            place.named(std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path))?;
+            place.named(private_folder(path))?;
             // Its own name must last too.
             std::fs::File::open(path.join("..")).and_then(|parent| parent.sync_all()).ok();
         }
         let shelf = Self::open(place)?;
-        match place.named(shelf.store.list(None).try_next().await)? {
-            None => Ok(shelf),
-            Some(_) => Err(BackupError::NotEmpty(place.clone())),
+        if place.named(shelf.store.list(None).try_next().await)?.is_some() {
+            return Err(BackupError::NotEmpty(place.clone()));
         }
+        if let Place::Folder(path) = place {
+            // They hold keys, and a folder that was there already may be open to all.
+            place.named(private_folder(&path.join("shards")))?;
+        }
+        Ok(shelf)
     }
 
     /// Each file's name and size.

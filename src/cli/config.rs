@@ -103,7 +103,7 @@ pub(super) struct ServeSettings {
     /// The budget for caches, buffers and queries, as in `4GiB` [default: the cgroup's limit, or the machine's memory]
     #[arg(long, env = "SHRIKE_MEMORY", value_name = "SIZE")]
     memory: Option<ByteSize>,
-    /// Refuse all writes but deletes while the disk has less free [default: 128MiB a shard, or a tenth of a small disk]
+    /// Take no documents, but only deletes, while the disk has less free [default: 128MiB a shard, or a tenth of a small disk]
     #[arg(long, env = "SHRIKE_MIN_FREE_DISK", value_name = "SIZE")]
     min_free_disk: Option<ByteSize>,
     /// The folder, or s3://BUCKET/PREFIX, that snapshots are put under [default: none are taken]

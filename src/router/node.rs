@@ -22,7 +22,7 @@ use crate::runtime::{
     Mesh, MeshLinks, Notify, Priority, Semaphore, SidePool, StartError, spawn, start_with_share,
 };
 use crate::schema::{Epoch, SchemaError};
-use crate::shard::{Shard, ShardError, ShardOptions};
+use crate::shard::{Shard, ShardError, ShardOptions, is_out_of_memory};
 use crate::simd::SimdLevel;
 use crate::store::{CollectionId, DataDirectory, Drawer, ShardStore, StoreError};
 use crate::text::Tokenizer;
@@ -198,9 +198,10 @@ impl CoreSeed {
 }
 
 impl Router {
-    /// Whether every shard has a working log, and room on its disk.
+    /// Whether every shard has a working log, room on its disk, and memory.
     pub fn takes_writes(&self) -> bool {
-        self.node.stores.iter().filter_map(Weak::upgrade).all(|store| store.check_writable().is_ok())
+        !is_out_of_memory()
+            && self.node.stores.iter().filter_map(Weak::upgrade).all(|store| store.check_writable().is_ok())
     }
 
     async fn recover(self: Rc<Self>, catalog: Catalog, dropped: Vec<CollectionId>) {

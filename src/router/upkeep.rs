@@ -1,8 +1,9 @@
 //! Keeping the data sound: snapshots, checks, and the repairs that core 0 makes by itself.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Weak;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Router;
 use super::catalog::{CatalogOwner, Collection};
@@ -12,10 +13,10 @@ use super::owner::CatalogChange;
 use crate::backup::{BackupError, Summary};
 use crate::runtime::sleep;
 use crate::shard::{ShardError, Verdict};
-use crate::store::Cut;
+use crate::store::{CollectionId, Cut};
 
 const REPAIR_INTERVAL: Duration = Duration::from_secs(1);
-const RETRY_AFTER: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 impl Router {
     /// Saves one instant of all the data under `name` in the snapshot root, while writes go on.
@@ -30,7 +31,7 @@ impl Router {
     /// Reads all of every shard's RocksDB, and gives what is wrong with each that is damaged.
     pub async fn verify_storage(&self) -> Result<Vec<String>, RouterError> {
         let _turn = self.chore_turn.acquire(1).await;
-        let problems = self.on_stores(&self.node.stores, |store| Ok(store.read_through().err())).await?;
+        let problems = self.on_stores(&self.node.stores, |store| Ok(store.verify().err())).await?;
         Ok(problems.into_iter().flatten().map(|problem| problem.to_string()).collect())
     }
 
@@ -50,6 +51,7 @@ impl Router {
 
     pub(super) async fn make_repairs(self: Rc<Self>) {
         let Ok(owner) = self.owner() else { return };
+        let mut rebuild_at = Instant::now();
         loop {
             sleep(REPAIR_INTERVAL).await;
             if !self.is_ready() {
@@ -60,19 +62,25 @@ impl Router {
                     self.finish_drop(collection).await;
                 }
             }
-            self.rebuild_damaged(owner).await;
+            if Instant::now() >= rebuild_at && self.rebuild_damaged(owner).await.is_err() {
+                rebuild_at = Instant::now() + RETRY_AFTER;
+            }
         }
     }
 
-    async fn rebuild_damaged(&self, owner: &CatalogOwner) {
-        let Ok((id, epoch)) = owner.damaged.try_recv() else { return };
-        let damaged = owner.current(id).ok().filter(|collection| collection.schema.index_epoch() == epoch);
-        let Some(collection) = damaged else { return };
-        if let Err(error) = self.rebuild_index(&collection).await {
-            tracing::error!(collection = collection.schema.name(), %error, "the index could not be rebuilt");
-            sleep(RETRY_AFTER).await;
+    async fn rebuild_damaged(&self, owner: &CatalogOwner) -> Result<(), RouterError> {
+        let mut outcome = Ok(());
+        // Damage that is left is reported again, so a report of an index that has been replaced is dropped.
+        for (id, epoch) in BTreeSet::from_iter(owner.damaged.try_iter().map(|(id, epoch)| (id.0, epoch.0))) {
+            let current = owner.current(CollectionId(id)).ok();
+            let Some(collection) = current.filter(|current| current.schema.index_epoch().0 == epoch) else {
+                continue;
+            };
+            if let Err(error) = self.rebuild_index(&collection).await {
+                tracing::error!(collection = collection.schema.name(), %error, "the index could not be rebuilt");
+                outcome = Err(error);
+            }
         }
-        // Those that came meanwhile may be of the old index. Any damage that is left is reported again.
-        owner.damaged.try_iter().for_each(drop);
+        outcome
     }
 }

@@ -71,7 +71,10 @@ impl Router {
         for reply in self.write_where(collection, plan, Some(patch)).await? {
             all.merge(expect_reply!(reply, Reply::Updated(updated) => updated));
         }
-        Ok(all)
+        match all {
+            Updated { count: 0, failure: Some(error), .. } => Err(error.into()),
+            all => Ok(all),
+        }
     }
 
     /// Has each shard update, or without a patch delete, the matches of a condition. A shard whose
@@ -99,6 +102,10 @@ impl Router {
             for (shard, reply) in pending {
                 match Reply::checked(reply.await) {
                     Err(RouterError::Shard(ShardError::SchemaChanged)) => shards.push(shard),
+                    // What the other shards have updated must be told.
+                    Err(RouterError::Shard(error)) if patch.is_some() => {
+                        replies.push(Reply::Updated(Updated { failure: Some(error), ..Updated::default() }))
+                    }
                     reply => replies.push(reply?),
                 }
             }

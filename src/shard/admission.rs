@@ -19,7 +19,14 @@ thread_local! {
 
 /// Whether writers have memory now.
 pub(super) fn check_memory() -> Result<(), MemoryShortage> {
-    Claimant::Writer.may_take(0).inspect(|()| SHORT_SINCE.set(None))
+    let checked = Claimant::Writer.may_take(0);
+    SHORT_SINCE.set(checked.err().map(|_| SHORT_SINCE.get().unwrap_or_else(Instant::now)));
+    checked
+}
+
+/// Whether this core's writers have been without memory for so long that they are refused.
+pub fn is_out_of_memory() -> bool {
+    SHORT_SINCE.get().is_some_and(|since| since.elapsed() >= PATIENCE)
 }
 
 impl Part {
@@ -31,10 +38,21 @@ impl Part {
     /// Fails if the disk or the memory has no room for more documents.
     pub(super) async fn admit(&self) -> Result<(), ShardError> {
         self.store.check_writable()?;
+        self.wait_for_memory().await
+    }
+
+    /// The same for a second index of its documents, which may use the room under the floor if it fits.
+    /// Otherwise a damaged collection could not even be given deletes.
+    pub(super) async fn admit_reindexing(&self) -> Result<(), ShardError> {
+        if self.store.disk().room_for_index() < self.stats().index_bytes {
+            self.store.check_writable()?;
+        }
+        self.wait_for_memory().await
+    }
+
+    async fn wait_for_memory(&self) -> Result<(), ShardError> {
         while let Err(shortage) = check_memory() {
-            let since = SHORT_SINCE.get().unwrap_or_else(Instant::now);
-            SHORT_SINCE.set(Some(since));
-            if since.elapsed() >= PATIENCE || self.is_closed() {
+            if is_out_of_memory() || self.is_closed() {
                 return Err(shortage.into());
             }
             sleep(POLL_INTERVAL).await;

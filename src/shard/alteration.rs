@@ -152,7 +152,10 @@ impl Part {
             alteration.seal.set(Some(self.view_lock.acquire(1).await));
         }
         let Some(target) = &alteration.target else { return Ok(Advanced::default()) };
-        self.admit().await?;
+        match alteration.destination {
+            Destination::Replacement => self.admit_reindexing().await?,
+            _ => self.admit().await?,
+        }
         let reading = alteration.backlog.borrow().page(self);
         let page = reading.await?;
         let Some((count, last)) = page.last().map(|(id, _)| (page.len(), id.clone())) else {

@@ -22,6 +22,8 @@ pub struct Updated {
     pub refused: u64,
     /// The id of one of those, and why.
     pub example: Option<(Box<str>, Box<WriteError>)>,
+    /// Why some matches were not even tried.
+    pub failure: Option<ShardError>,
 }
 
 impl Updated {
@@ -29,6 +31,7 @@ impl Updated {
     pub fn merge(&mut self, other: Self) {
         (self.count, self.refused) = (self.count + other.count, self.refused + other.refused);
         self.example = self.example.take().or(other.example);
+        self.failure = self.failure.take().or(other.failure);
     }
 }
 
@@ -65,7 +68,7 @@ impl Part {
             }
             let (selection, mut updated) = (self.select(condition).await, Updated::default());
             let mut remaining = selection.clone().oldest_first(Stamp::default());
-            while !remaining.is_finished() {
+            while !remaining.is_finished() && updated.failure.is_none() {
                 let patch_bytes = patch.as_ref().map_or(0, Patch::bytes);
                 let next_ids = async move || {
                     let (mut ids, mut bytes) = (Vec::<Box<str>>::new(), 0);
@@ -80,7 +83,11 @@ impl Part {
                 };
                 let ids;
                 (ids, remaining) = self.options.write_pool.run_if(self.view().is_cold, next_ids).await;
-                updated.merge(self.commit_page(ids, patch.as_ref()).await?);
+                match self.commit_page(ids, patch.as_ref()).await {
+                    // A delete may simply be sent again.
+                    Err(error) if patch.is_some() => updated.failure = Some(error),
+                    page => updated.merge(page?),
+                }
             }
             Ok((selection, updated))
         };
@@ -110,6 +117,7 @@ impl Part {
                 count: example.is_none().into(),
                 refused: example.is_some().into(),
                 example,
+                failure: None,
             });
         }
         Ok(updated)

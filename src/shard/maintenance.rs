@@ -43,7 +43,7 @@ pub(super) fn start(shard: &Rc<Shard>) {
         for round in 0.. {
             sleep(TICK).await;
             let Some(parts) = shard.upgrade().map(|shard| shard.parts()) else { return };
-            // Notes the end of a shortage, even if nobody is writing.
+            // Notes the start or end of a shortage, even if nobody is writing.
             check_memory().ok();
             for part in &parts {
                 part.watch_files().await;

@@ -30,6 +30,7 @@ use foldhash::HashMap;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
+pub use admission::is_out_of_memory;
 pub use alteration::{Advanced, AlterStep, Destination};
 pub use by_filter::Updated;
 pub use figures::{PartFigures, PartState};

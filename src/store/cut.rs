@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError};
 
@@ -27,7 +28,7 @@ impl Cut {
     pub fn take(stores: &[Arc<ShardStore>]) -> Result<Self, StoreError> {
         let disk = stores[0].disk();
         let path = disk.path.join(FOLDER);
-        match fs::create_dir(&path) {
+        match fs::DirBuilder::new().mode(0o700).create(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(StoreError::CutUnderWay),
             created => created.while_trying("create", &path)?,
         }
@@ -39,6 +40,10 @@ impl Cut {
             stores[shard].link_into(&cut.path.join(format!("shards/{shard}")))
         })?;
         drop(held);
+        // Or a damaged snapshot would take the place of a good one, with checksums that vouch for it.
+        side_by_side(stores.len(), |shard| {
+            stores[shard].db.verify_copy(&cut.path.join(format!("shards/{shard}/db")))
+        })?;
         write_format(&cut.path, stores.len())?;
         Ok(cut)
     }

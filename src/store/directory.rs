@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
@@ -87,6 +87,8 @@ impl DataDirectory {
         let stores = side_by_side(count, |shard| {
             ShardStore::open(&shard_path(shard), (shard, count), shard >= existing, disk.clone())
         })?;
+        // They hold keys, and the directory above may have been made by someone else.
+        fs::set_permissions(&shards_path, fs::Permissions::from_mode(0o700)).ok();
         if count > existing {
             sync_path(&shards_path)?;
             write_format(&self.path, count)?;

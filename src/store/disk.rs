@@ -47,6 +47,7 @@ impl DiskSpace {
 pub struct Disk {
     pub(super) path: PathBuf,
     shards: u64,
+    pub(super) is_small: bool,
     floor_bytes: u64,
     reserve_bytes: u64,
     available_bytes: AtomicU64,
@@ -66,6 +67,7 @@ impl Disk {
         let disk = Arc::new(Self {
             path: path.to_owned(),
             shards,
+            is_small: usual < FLOOR_BYTES_PER_SHARD * shards,
             floor_bytes,
             reserve_bytes: floor_bytes.min(usual) / 4,
             available_bytes: space.available_bytes.into(),

@@ -1,13 +1,14 @@
 //! What a shard's storage holds: its sizes, and compacting or checking it on request.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 
-use rocksdb::{BottommostLevelCompaction, CompactOptions, properties};
+use rocksdb::{BottommostLevelCompaction, CompactOptions, WriteBatch, properties};
 use serde::Serialize;
 
 use super::database::family;
-use super::error::StoreError;
+use super::error::{Context, StoreError};
 use super::shard_store::ShardStore;
 use super::tuning::{DOCUMENTS, FAMILIES};
 
@@ -109,14 +110,22 @@ impl ShardStore {
         let (db, mut options) = (self.db.instance()?, CompactOptions::default());
         options.set_exclusive_manual_compaction(false);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        let errors = || self.db.named(db.property_int_value(properties::BACKGROUND_ERRORS));
+        let before = errors()?;
         for name in FAMILIES {
             db.compact_range_cf_opt(family(&db, name), None::<&[u8]>, None::<&[u8]>, &options);
         }
-        Ok(())
+        if errors()? == before {
+            return Ok(());
+        }
+        // The binding drops the error, and the next write meets it.
+        drop(db);
+        self.db.write(|_| WriteBatch::default(), Vec::new)?;
+        Err(io::Error::other("the file LOG there has the cause")).while_trying("compact", &self.db.path)
     }
 
-    /// Reads every entry, which checks RocksDB's checksums. The error names the first file that is damaged.
-    pub fn read_through(&self) -> Result<(), StoreError> {
-        FAMILIES.into_iter().try_for_each(|name| self.db.scan(name, (&[], &[u8::MAX; 5]), |_, _| Ok(true)))
+    /// Reads all of RocksDB's files. The error names the first that is damaged.
+    pub fn verify(&self) -> Result<(), StoreError> {
+        self.db.verify()
     }
 }

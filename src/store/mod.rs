@@ -6,6 +6,7 @@
 //! api-key                                  only if no key was given
 //! reserve                                  room that is given up when the disk is full
 //! shards/N/acknowledged                    how far the database has got
+//! shards/N/undo                            only while a failed write is still to be undone
 //! shards/N/db/                             RocksDB: the truth
 //! shards/N/segments/COLLECTION/ID.segment  derived, and rebuilt if damaged
 //! ```

@@ -37,7 +37,7 @@ pub(super) fn size_thread_pools(shards: usize, path: &Path) -> Result<(), StoreE
 }
 
 /// For one of so many instances.
-pub(super) fn instance_options(shards: usize) -> Options {
+pub(super) fn instance_options(shards: usize, is_disk_small: bool) -> Options {
     // Connections may take three quarters of the descriptors.
     let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8;
     let mut options = Options::default();
@@ -54,11 +54,15 @@ pub(super) fn instance_options(shards: usize) -> Options {
     options.set_max_manifest_file_size(MAX_MANIFEST_BYTES);
     // Otherwise RocksDB reserves room for a whole manifest, even in an empty shard.
     options.set_manifest_preallocation_size(64 << 10);
+    if is_disk_small {
+        // Each log would take the room of a whole write buffer at once.
+        return options.get_options_from_string("allow_fallocate=false").expect("RocksDB has this option");
+    }
     options
 }
 
 /// The families of one instance, which share a cache.
-pub(super) fn families() -> [ColumnFamilyDescriptor; 3] {
+pub(super) fn families(compacts: bool) -> [ColumnFamilyDescriptor; 3] {
     let cache = Cache::new_lru_cache(scaled(BLOCK_CACHE_BYTES));
     FAMILIES.map(|name| {
         let mut table = BlockBasedOptions::default();
@@ -69,6 +73,7 @@ pub(super) fn families() -> [ColumnFamilyDescriptor; 3] {
         options.set_block_based_table_factory(&table);
         options.set_write_buffer_size(write_buffer_bytes() / if name == DOCUMENTS { 1 } else { 4 });
         options.set_max_write_buffer_number(3);
+        options.set_disable_auto_compactions(!compacts);
         options.set_compression_type(DBCompressionType::Lz4);
         options.set_bottommost_compression_type(DBCompressionType::Zstd);
         options.set_bottommost_compression_options(-14, 1, 0, 0, true);

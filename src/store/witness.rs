@@ -108,12 +108,22 @@ impl Witness {
         Err(damaged(&self.database, problem))
     }
 
-    /// The names of the database's log files.
-    pub fn logs(&self) -> String {
-        let entries = fs::read_dir(&self.database).into_iter().flatten().flatten();
+    fn log_names(&self) -> std::io::Result<Vec<String>> {
+        let entries = fs::read_dir(&self.database)?.flatten();
         let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.retain(|name| name.ends_with(".log"));
         names.sort();
+        Ok(names)
+    }
+
+    /// Whether it has been removed, as by a job that takes every `*.log` for a text log.
+    pub fn has_lost_log(&self) -> bool {
+        self.log_names().is_ok_and(|names| names.is_empty())
+    }
+
+    /// The names of the database's log files.
+    pub fn logs(&self) -> String {
+        let names = self.log_names().unwrap_or_default();
         if names.is_empty() { "no file is left".to_owned() } else { names.join(", ") }
     }
 }

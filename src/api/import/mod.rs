@@ -9,7 +9,6 @@ mod results;
 use std::rc::Rc;
 use std::time::Instant;
 
-use bytes::Bytes;
 use futures_util::future::join;
 
 use self::lines::{Line, LineSplitter};
@@ -29,6 +28,9 @@ use crate::schema::{DirtyValues, DocumentError};
 const MAX_BYTES_IN_FLIGHT: usize = 12 << 20;
 /// What a batch counts for, at least, so that tiny ones are bounded in number too.
 const MIN_BATCH_BYTES: usize = 16 << 10;
+/// The same for a line, since even the shortest takes hundreds of bytes once it is parsed.
+const MIN_LINE_BYTES: usize = 192;
+const MAX_BATCH_LINES: usize = 4096;
 /// An update's echo is its whole document, whatever the line's size, so few are under way at once.
 const ECHOED_PATCHES_PER_BATCH: usize = 16;
 
@@ -110,19 +112,23 @@ impl Import {
             // If the body breaks off, its unfinished line is dropped with the splitter.
             let chunk = body.next_chunk().await?;
             let is_last = chunk.is_none();
-            let bytes = chunk.as_ref().map_or(0, Bytes::len).max(MIN_BATCH_BYTES);
             let lines = chunk.map_or_else(Vec::new, |chunk| splitter.split(&chunk));
             let lines = if is_last { splitter.finish().into_iter().collect() } else { lines };
-            let (per_batch, bytes) = match self.action {
+            let (per_batch, least_bytes) = match self.action {
                 Action::Update | Action::Emplace if self.return_doc => {
                     (ECHOED_PATCHES_PER_BATCH, scaled(MAX_BYTES_IN_FLIGHT) / 2)
                 }
-                _ => (usize::MAX, bytes),
+                _ => (MAX_BATCH_LINES, MIN_BATCH_BYTES),
             };
             let mut lines = lines.into_iter();
             while lines.len() > 0 {
                 self.results.wait_for_room().await;
-                let _room = room.acquire(bytes).await;
+                let weight = |line: &Line| match line {
+                    Line::Text(text) => text.len().max(MIN_LINE_BYTES),
+                    Line::TooLong => MIN_LINE_BYTES,
+                };
+                let bytes: usize = lines.as_slice().iter().take(per_batch).map(weight).sum();
+                let _room = room.acquire(bytes.max(least_bytes)).await;
                 let (outcome, echoes) = self.send(lines.by_ref().take(per_batch)).await;
                 sender.try_send(SentBatch { outcome, echoes, _room }).ok();
             }

@@ -1,35 +1,23 @@
-//! One RocksDB instance: opening it whole, synced writes, and mending it after one has failed.
-//!
-//! A write that fails may be in the log all the same, and would come back when that is replayed. So
-//! the instance takes no more writes until it has been opened again and that write has been undone.
+//! One RocksDB instance: opening it, synced writes, and reads.
+
+mod checks;
+mod mending;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arc_swap::ArcSwapOption;
-use rocksdb::{
-    ColumnFamily, DB, DBRawIterator, DBRecoveryMode, Options, ReadOptions, WriteBatch, WriteOptions,
-};
+use rocksdb::{ColumnFamily, DB, DBRawIterator, Options, ReadOptions, WriteBatch, WriteOptions};
 
+use self::mending::Mending;
 use super::disk::Disk;
-use super::error::{StoreError, damaged};
+use super::error::StoreError;
 use super::tuning::{FAMILIES, families, instance_options, write_buffer_bytes};
 use super::witness::Witness;
 
 /// A family and a key in it.
 pub(super) type Place = (&'static str, Vec<u8>);
-
-/// How far mending has got.
-#[derive(Default)]
-struct Mending {
-    /// The keys of writes that failed.
-    doubtful: Vec<Place>,
-    /// The instance that failed, until its last user is done. It has applied none of those writes.
-    failed: Option<Arc<DB>>,
-    /// What those keys held.
-    undo: Vec<(Place, Option<Vec<u8>>)>,
-}
 
 pub(super) struct Database {
     pub path: PathBuf,
@@ -41,6 +29,8 @@ pub(super) struct Database {
     failure: ArcSwapOption<String>,
     /// Only side threads take it, and only after a failure.
     mending: Mutex<Mending>,
+    /// Cleared once a table has been found damaged.
+    compacts: AtomicBool,
     witness: Witness,
     /// What has been written since a flush was last due.
     logged_bytes: AtomicUsize,
@@ -50,19 +40,37 @@ pub(super) fn family<'a>(instance: &'a DB, name: &str) -> &'a ColumnFamily {
     instance.cf_handle(name).expect("every family is opened")
 }
 
+fn scan(
+    instance: &DB,
+    name: &str,
+    (start, end): (&[u8], &[u8]),
+    mut goes_on: impl FnMut(&[u8], &[u8]) -> bool,
+) -> Result<(), rocksdb::Error> {
+    let mut options = ReadOptions::default();
+    options.set_iterate_range(start..end);
+    options.fill_cache(false);
+    let mut entries: DBRawIterator<'_> = instance.raw_iterator_cf_opt(family(instance, name), options);
+    entries.seek(start);
+    while entries.item().is_some_and(|(key, value)| goes_on(key, value)) {
+        entries.next();
+    }
+    entries.status()
+}
+
 impl Database {
     pub fn open(path: &Path, is_new: bool, shards: usize, disk: Arc<Disk>) -> Result<Self, StoreError> {
         let database = Self {
             path: path.to_owned(),
+            options: instance_options(shards, disk.is_small),
             disk,
-            options: instance_options(shards),
+            compacts: true.into(),
             instance: ArcSwapOption::empty(),
             failure: ArcSwapOption::empty(),
             mending: Mutex::default(),
             witness: Witness::open(path, is_new)?,
             logged_bytes: 0.into(),
         };
-        database.instance.store(Some(Arc::new(database.open_instance(is_new)?)));
+        database.start(is_new)?;
         Ok(database)
     }
 
@@ -73,33 +81,17 @@ impl Database {
         let mut options = self.options.clone();
         options.create_if_missing(is_new);
         options.create_missing_column_families(is_new);
-        let instance = self.named(DB::open_cf_descriptors(&options, &self.path, families()))?;
+        let instance = self.named(DB::open_cf_descriptors(
+            &options,
+            &self.path,
+            families(self.compacts.load(Ordering::Relaxed)),
+        ))?;
         self.witness.note_manifest();
         Ok(instance)
     }
 
-    /// It only reads, since opening for writes removes whatever RocksDB cannot make sense of.
-    fn check_nothing_is_lost(&self) -> Result<(), StoreError> {
-        self.witness.check_manifest()?;
-        let last_write = |mode| {
-            let mut options = self.options.clone();
-            options.set_wal_recovery_mode(mode);
-            let instance = DB::open_cf_descriptors_read_only(&options, &self.path, families(), false)?;
-            Ok::<_, rocksdb::Error>(instance.latest_sequence_number())
-        };
-        let tear = match last_write(DBRecoveryMode::AbsoluteConsistency) {
-            Ok(sequence) => return self.witness.check_sequence(sequence),
-            Err(tear) => tear,
-        };
-        match last_write(DBRecoveryMode::PointInTime) {
-            Ok(sequence) => self.witness.check_sequence(sequence)?,
-            Err(error) if error == tear => return self.named(Err(error)),
-            Err(error) => {
-                return Err(damaged(&self.path, format!("in its log ({}): {error}", self.witness.logs())));
-            }
-        }
-        tracing::warn!(path = %self.path.display(), %tear, "dropping the torn end of a log");
-        Ok(())
+    fn mending(&self) -> MutexGuard<'_, Mending> {
+        self.mending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Adds the instance's path to an error.
@@ -138,7 +130,7 @@ impl Database {
         self.check_writable()?;
         // Mending waits for `instance` to be dropped, so it cannot miss these keys.
         self.write_to(&instance, fill(&instance)).inspect_err(|error| {
-            let mut mending = self.mending.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut mending = self.mending();
             mending.doubtful.extend(doubtful());
             self.note_failure(error);
         })
@@ -151,51 +143,6 @@ impl Database {
         self.named(instance.write_opt(batch, &options))?;
         self.witness.note_sequence(instance.latest_sequence_number());
         Ok(())
-    }
-
-    fn note_failure(&self, error: &StoreError) {
-        if self.failure.swap(Some(Arc::new(error.to_string()))).is_none() {
-            tracing::error!(%error, "a shard takes no writes until its storage works again");
-        }
-    }
-
-    /// Call it now and then. It tries to mend a failure, and returns whether it has.
-    pub fn tend(&self) -> bool {
-        let Ok(mut mending) = self.mending.try_lock() else { return false };
-        if !self.is_failing() {
-            drop(mending);
-            self.witness.note_manifest();
-            return false;
-        }
-        self.mend(&mut mending).inspect_err(|error| self.note_failure(error)).unwrap_or(false)
-    }
-
-    /// Each step can be taken again if a later one fails.
-    fn mend(&self, mending: &mut Mending) -> Result<bool, StoreError> {
-        mending.failed = mending.failed.take().or_else(|| self.instance.swap(None));
-        if let Some(failed) = &mut mending.failed {
-            // This also ends a compaction that someone is waiting for.
-            failed.cancel_all_background_work(false);
-            let Some(failed) = Arc::get_mut(failed) else { return Ok(false) };
-            while let Some((name, key)) = mending.doubtful.last() {
-                let value = self.named(failed.get_cf(family(failed, name), key))?;
-                mending.undo.extend(mending.doubtful.pop().map(|place| (place, value)));
-            }
-            mending.failed = None;
-        }
-        let (instance, mut batch) = (self.open_instance(false)?, WriteBatch::default());
-        for ((name, key), value) in &mending.undo {
-            match value {
-                Some(value) => batch.put_cf(family(&instance, name), key, value),
-                None => batch.delete_cf(family(&instance, name), key),
-            }
-        }
-        self.write_to(&instance, batch)?;
-        mending.undo = Vec::new();
-        self.instance.store(Some(Arc::new(instance)));
-        self.failure.store(None);
-        tracing::info!(path = %self.path.display(), "the shard takes writes again");
-        Ok(true)
     }
 
     /// What `read` makes of a key's value, if it has one.
@@ -211,25 +158,20 @@ impl Database {
             .transpose()
     }
 
-    /// Calls `visit` with each entry from `start` up to `end`, while it returns true.
+    /// Calls `visit` with each entry from the range's start up to its end, while it returns true.
     pub fn scan(
         &self,
         name: &str,
-        (start, end): (&[u8], &[u8]),
+        range: (&[u8], &[u8]),
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool, StoreError>,
     ) -> Result<(), StoreError> {
-        let (instance, mut options) = (self.instance()?, ReadOptions::default());
-        options.set_iterate_range(start..end);
-        options.fill_cache(false);
-        let mut entries: DBRawIterator<'_> = instance.raw_iterator_cf_opt(family(&instance, name), options);
-        entries.seek(start);
-        while let Some((key, value)) = entries.item() {
-            if !visit(key, value)? {
-                break;
-            }
-            entries.next();
-        }
-        self.named(entries.status())
+        let mut visited = Ok(true);
+        let goes_on = |key: &[u8], value: &[u8]| {
+            visited = visit(key, value);
+            matches!(visited, Ok(true))
+        };
+        self.named(scan(&*self.instance()?, name, range, goes_on))?;
+        visited.map(drop)
     }
 
     /// Says so once, each time that enough has been written for a flush to be worth a file.
