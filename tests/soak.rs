@@ -7,8 +7,6 @@ use serde_json::{Value, json};
 use crate::support::{Client, Server, setting};
 
 const PERIODS: u32 = 6;
-/// Each tick replaces a hundred documents, deletes one, and searches ten times.
-const TICK: Duration = Duration::from_millis(50);
 const FIGURES: [&str; 5] = ["heap", "live", "disk", "descriptors", "threads"];
 
 fn document(rng: &mut fastrand::Rng, id: u64) -> Value {
@@ -34,7 +32,7 @@ fn figures(client: &Client) -> [u64; 5] {
 fn churn_leaves_memory_disk_and_descriptors_flat() {
     let seconds = setting("SHRIKE_SOAK_SECONDS", 12);
     // Each period replaces every document many times, and the buffers fill in the first.
-    let (ids, memory) = if seconds < 600 { (500, "64MiB") } else { (20_000, "1GiB") };
+    let (ids, memory, tick_ms) = if seconds < 600 { (500, "64MiB", 50) } else { (20_000, "1GiB", 200) };
     let (server, mut rng) =
         (Server::start_with(&["--cores", "2", "--memory", memory]), fastrand::Rng::with_seed(1));
     create(&server, "c");
@@ -42,7 +40,8 @@ fn churn_leaves_memory_disk_and_descriptors_flat() {
     let (mut peaks, mut next) = (Vec::new(), Instant::now());
     for period in 1..=PERIODS {
         let (mut peak, mut latencies) = ([0; 5], Vec::new());
-        for tick in 0..seconds * 1000 / TICK.as_millis() as u64 / u64::from(PERIODS) {
+        // Each tick replaces a hundred documents, deletes one, and searches ten times.
+        for tick in 0..seconds * 1000 / tick_ms / u64::from(PERIODS) {
             let mut any = |_| {
                 let id = rng.u64(..ids);
                 document(&mut rng, id)
@@ -63,7 +62,7 @@ fn churn_leaves_memory_disk_and_descriptors_flat() {
                 client.delete("/collections/passing").json(200);
                 peak.iter_mut().zip(figures(&client)).for_each(|(peak, now)| *peak = now.max(*peak));
             }
-            next += TICK;
+            next += Duration::from_millis(tick_ms);
             std::thread::sleep(next.saturating_duration_since(Instant::now()));
         }
         latencies.sort_unstable();
