@@ -9,7 +9,10 @@ use std::time::Duration;
 use super::action::covers;
 use super::key::{Digest, Key};
 use super::rate::Bucket;
-use crate::query::{NamePatterns, Scope};
+use crate::query::{NamePatterns, QueryError, Scope};
+
+/// The most parameters in a URL or a scoped key. Each search of a `multi_search` gets a copy of both.
+pub const MAX_PARAMETERS: usize = 256;
 
 /// Why a request may not go on. No message repeats a key.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +29,8 @@ pub enum Denied {
     NoParent,
     #[error("The scoped API key's {0} is malformed.")]
     Malformed(String),
+    #[error("The scoped API key is too large. {0}")]
+    TooLarge(Box<QueryError>),
     #[error("The API key has expired.")]
     Expired,
     #[error("The API key lacks the action `{0}`.")]
@@ -67,6 +72,10 @@ impl Grant {
         identity: Digest,
         mut signed: Vec<(String, String)>,
     ) -> Result<Self, Denied> {
+        let too_large = |error| Denied::TooLarge(Box::new(error));
+        if signed.len() > MAX_PARAMETERS {
+            return Err(too_large(QueryError::TooMany { what: "The number of parameters", limit: MAX_PARAMETERS }));
+        }
         // A fraction is what `Date.now() / 1000` gives.
         let own_expiry =
             take_number::<f64>(&mut signed, "expires_at")?.map_or(u64::MAX, |seconds| seconds as u64);
@@ -75,10 +84,12 @@ impl Grant {
         let collections = NamePatterns::new(&key.definition.collections).or(Err(Denied::Unknown))?;
         let fixed = signed.iter().map(|(name, _)| name.clone()).collect();
         let collection = signed.iter().find(|(name, _)| name == "collection").map(|(_, only)| only.clone());
+        let scope = Scope { collections, collection, filter_by, include_fields, exclude_fields, fixed };
+        scope.check_lists().map_err(too_large)?;
         Ok(Self {
             key: Some(key.clone()),
             identity,
-            scope: Scope { collections, collection, filter_by, include_fields, exclude_fields, fixed },
+            scope,
             cache_ttl: take_number(&mut signed, "cache_ttl")?.map(Duration::from_secs),
             expires_at: Some(own_expiry.min(key.definition.expires_at)),
             max_requests_per_minute: take_number(&mut signed, "max_requests_per_minute")?,

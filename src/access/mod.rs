@@ -11,7 +11,7 @@ mod scoped;
 mod startup;
 
 pub use gate::Gate;
-pub use grant::{Denied, Grant};
+pub use grant::{Denied, Grant, MAX_PARAMETERS};
 pub use key::{Key, KeyDefinition, KeyError, Keys};
 pub use rate::{Bucket, Buckets};
 pub use scoped::parameter_pairs;

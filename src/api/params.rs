@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use smallvec::SmallVec;
 
 use super::error::ApiError;
+use crate::access::MAX_PARAMETERS;
 use crate::http::RequestBody;
 use crate::schema::Projection;
 
@@ -43,6 +44,9 @@ impl<'a> Params<'a> {
     pub fn from_query(query: &'a str) -> Result<Self, ApiError> {
         let mut pairs = Vec::with_capacity(16);
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            if pairs.len() == MAX_PARAMETERS {
+                return Err(ApiError::bad_request(format!("A URL can have at most {MAX_PARAMETERS} parameters.")));
+            }
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             pairs.push(decode(name).zip(decode(value)).ok_or_else(|| {
                 ApiError::bad_request(format!(

@@ -52,6 +52,10 @@ pub(super) struct Unpacker {
 
 impl Unpacker {
     pub fn open(SavedSymbols(saved): SavedSymbols) -> Option<Self> {
+        // The decompressor advances by these lengths unchecked.
+        if saved.iter().any(|&(_, length)| usize::from(length) > size_of::<Symbol>()) {
+            return None;
+        }
         let (symbols, lengths): (Vec<_>, Vec<_>) = saved
             .into_iter()
             .map(|(bytes, length)| (Symbol::from_slice(&bytes.to_le_bytes()), length))

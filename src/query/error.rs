@@ -28,6 +28,8 @@ pub enum QueryError {
     Uncovered(String),
     #[error("{what} is over the limit of {limit}.")]
     TooMany { what: &'static str, limit: usize },
+    #[error("The number of {unit} in `{parameter}` is over the limit of {limit}.")]
+    LongList { parameter: &'static str, unit: &'static str, limit: usize },
     #[error(
         "Only the first {limit} hits can be fetched by page, and this one ends at hit {end}. Use `cursor`."
     )]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::error::QueryError;
-use super::join::Link;
+use super::join::{Link, MAX_JOINS};
 use super::lists::{bracketed, call, directed, finite, list, option};
 use super::names::Names;
 use super::request::{SearchRequest, TextOptions};
@@ -15,6 +15,8 @@ use crate::text::Tokenizer;
 const MIN_CHARS_FOR_TYPO: usize = 3;
 const MAX_FACETS: usize = 4096;
 const MAX_RANGES: usize = 1000;
+/// The options of all facets together. Those of a pattern count once for each of its fields.
+const MAX_OPTION_BYTES: usize = 1 << 20;
 
 /// Numbers from `low` up to but not including `high`.
 #[derive(Clone, Debug)]
@@ -57,27 +59,42 @@ pub struct FacetRequest {
     pub query: Option<Arc<TextQuery>>,
 }
 
+/// What `facet_by` has used of its limits.
+#[derive(Default)]
+struct Spent {
+    joins: usize,
+    /// Repeats included.
+    facets: usize,
+    option_bytes: usize,
+}
+
 pub(super) fn parse_facets(
     request: &SearchRequest<'_>,
     names: Names<'_>,
     tokenizer: &mut Tokenizer,
 ) -> Result<Vec<FacetRequest>, QueryError> {
-    let mut facets = Vec::new();
+    names.check_list("facet_by", request.facet_by)?;
+    names.check_list("facet_return_parent", request.facet_return_parent)?;
+    let (mut facets, mut spent) = (Vec::new(), Spent::default());
     for item in list(request.facet_by) {
         match item.strip_prefix('$').and_then(call) {
             Some((collection, items)) => {
+                spent.joins += 1;
+                QueryError::check_limit(spent.joins, MAX_JOINS, "The number of joins in `facet_by`")?;
                 let link = Link::to(collection, "facet_by", names)?;
-                list(items)
-                    .try_for_each(|item| add_facets(item, link.names(names), Some(&link), &mut facets))?;
+                let names = link.names(names);
+                names.check_list("facet_by", items)?;
+                list(items).try_for_each(|item| add_facets(item, names, Some(&link), &mut facets, &mut spent))?;
             }
-            None => add_facets(item, names, None, &mut facets)?,
+            None => add_facets(item, names, None, &mut facets, &mut spent)?,
         }
     }
+    let parents: Vec<_> = list(request.facet_return_parent).collect();
     for facet in &mut facets {
-        let covers = |pattern: &str| {
+        let covers = |&pattern: &&str| {
             pattern.strip_suffix('*').map_or(pattern == facet.name, |start| facet.name.starts_with(start))
         };
-        facet.returns_parent = facet.ranges.is_empty() && list(request.facet_return_parent).any(covers);
+        facet.returns_parent = facet.ranges.is_empty() && parents.iter().any(covers);
     }
     if !request.facet_query.trim().is_empty() {
         let bad = |problem| QueryError::item("facet_query", request.facet_query, problem);
@@ -104,6 +121,7 @@ fn add_facets(
     names: Names<'_>,
     link: Option<&Link>,
     facets: &mut Vec<FacetRequest>,
+    spent: &mut Spent,
 ) -> Result<(), QueryError> {
     let (name, options) =
         call(item).filter(|_| names.schema.field_named(item).is_none()).unwrap_or((item, ""));
@@ -114,6 +132,10 @@ fn add_facets(
     if fields.is_empty() && !name.ends_with('*') && names.schema.could_have(name) {
         fields.push(None);
     }
+    spent.facets += fields.len();
+    spent.option_bytes += fields.len() * options.len();
+    QueryError::check_limit(spent.facets, MAX_FACETS, "The number of facets")?;
+    QueryError::check_limit(spent.option_bytes, MAX_OPTION_BYTES, "The number of bytes in all facets' options")?;
     for field in fields {
         if field.is_some_and(|field| !is_countable(field)) {
             return Err(QueryError::field("facet_by", name, "is not a facet; declare it with `facet: true`"));
@@ -145,7 +167,6 @@ fn add_facets(
         {
             facets.push(facet);
         }
-        QueryError::check_limit(facets.len(), MAX_FACETS, "The number of facets")?;
     }
     Ok(())
 }

@@ -15,6 +15,8 @@ use crate::text::Tokenizer;
 
 /// How deep joins may nest.
 pub(super) const MAX_JOIN_DEPTH: usize = 4;
+/// The most joins in one parameter, at all depths together.
+pub(super) const MAX_JOINS: usize = 32;
 
 /// The values by which a document names others, or is named.
 #[derive(Clone, Debug)]
@@ -227,13 +229,15 @@ pub struct Selected {
 impl Selected {
     /// The documents of `joins` are shown whole unless either list names their collection.
     pub fn parse(include: &str, exclude: &str, joins: &[Join], names: Names<'_>) -> Result<Self, QueryError> {
+        names.check_list("include_fields", include)?;
+        names.check_list("exclude_fields", exclude)?;
         if joins.is_empty() && !include.contains('$') && !exclude.contains('$') {
             return Ok(Self {
                 projection: Projection::new(include, exclude).within(names.shown()),
                 related: Vec::new(),
             });
         }
-        Self::parse_within(include, exclude, joins, names, 0)
+        Self::parse_within(include, exclude, joins, names, 0, &mut 0)
     }
 
     fn parse_within(
@@ -242,6 +246,7 @@ impl Selected {
         joins: &[Join],
         names: Names<'_>,
         depth: usize,
+        joins_asked: &mut usize,
     ) -> Result<Self, QueryError> {
         QueryError::check_limit(depth, MAX_JOIN_DEPTH, "The nesting of joins in `include_fields`")?;
         let is_join = |item: &&str| item.starts_with('$') && item.contains('(');
@@ -261,7 +266,8 @@ impl Selected {
             })?;
             asked.push((&name[1..], inner, alias));
         }
-        QueryError::check_limit(asked.len(), 16, "The number of joins in `include_fields`")?;
+        *joins_asked += asked.len();
+        QueryError::check_limit(*joins_asked, MAX_JOINS, "The number of joins in `include_fields`")?;
         let implied = joins
             .iter()
             .map(|join| join.link.collection.as_str())
@@ -324,6 +330,7 @@ impl Selected {
                 &inner_joins,
                 one.join.link.names(names),
                 depth + 1,
+                joins_asked,
             )?;
             related.push(one);
         }

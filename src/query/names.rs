@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use super::error::QueryError;
 use super::scope::Scope;
-use crate::schema::{Field, Projection, Scalar, Schema};
+use crate::schema::{Field, MAX_FIELDS, Projection, Scalar, Schema};
+
+/// The longest list of fields. Any that fits a URL is within it.
+const MAX_LIST_BYTES: usize = 64 << 10;
+/// The most fields that a list may stand for, repeats included. Each can be named, and be under a pattern too.
+const MAX_LISTED_FIELDS: usize = 2 * MAX_FIELDS;
 
 /// The collections that a join can reach.
 pub trait Catalog {
@@ -71,7 +76,12 @@ impl<'a> Names<'a> {
 
     /// Whether the key's `exclude_fields` keeps a field from the text being read.
     pub(super) fn rules_out(&self, name: &str) -> bool {
-        self.scope.hides_fields() && !self.is_signed && self.shown().rules_out(name)
+        self.testable().rules_out(name)
+    }
+
+    /// What the key shows to the text being read.
+    pub(super) fn testable(&self) -> Projection {
+        if self.is_signed { Projection::default() } else { self.shown() }
     }
 
     /// Whether `parameter` would tell the caller of a field that its key hides. Counts and groups
@@ -121,6 +131,25 @@ impl<'a> Names<'a> {
         named.into_iter().chain(others.iter().filter(is_under).filter(move |field| suitable(field)))
     }
 
+    /// Bounds a list of fields before it is read. A few bytes of one can stand for every field.
+    pub fn check_list(&self, parameter: &'static str, list: &str) -> Result<(), QueryError> {
+        if list.len() > MAX_LIST_BYTES {
+            return Err(QueryError::LongList { parameter, unit: "bytes", limit: MAX_LIST_BYTES });
+        }
+        if list.len() * self.schema.fields().len().max(1) <= MAX_LISTED_FIELDS {
+            return Ok(());
+        }
+        let mut count = 0;
+        for name in list.split(',') {
+            let before_options = name.split_once('(').map_or(name, |(before, _)| before);
+            count += self.expand(before_options.trim(), |_| true).count().max(1);
+            if count > MAX_LISTED_FIELDS {
+                return Err(QueryError::LongList { parameter, unit: "fields", limit: MAX_LISTED_FIELDS });
+            }
+        }
+        Ok(())
+    }
+
     /// As [`Self::expand`], but a name that stands for nothing must be excused.
     pub(super) fn fields(
         &self,
@@ -129,8 +158,9 @@ impl<'a> Names<'a> {
         suitable: fn(&Field) -> bool,
     ) -> Result<impl Iterator<Item = &'a Field>, QueryError> {
         // Not even the key's own pattern stands for a hidden field.
+        let shown = (parameter != "query_by" && self.scope.hides_fields()).then(|| self.shown());
         let is_usable = move |field: &&Field| {
-            !Self { is_signed: self.is_signed && field.name == name, ..*self }.hides(parameter, &field.name)
+            (self.is_signed && field.name == name) || shown.as_ref().is_none_or(|shown| !shown.hides(&field.name))
         };
         let mut fields = self.expand(name, suitable).filter(is_usable).peekable();
         if fields.peek().is_none() && name != "*" {

@@ -2,10 +2,14 @@
 
 use regex::{Regex, RegexBuilder};
 
+use super::error::QueryError;
+use super::join::MAX_JOINS;
 use super::lists::{call, list};
 use crate::schema::Projection;
 
 const MAX_COMPILED_PATTERN_BYTES: usize = 256 << 10;
+/// The longest list of fields in a key. Every name in a request is held against it.
+const MAX_LIST_BYTES: usize = 8 << 10;
 
 /// Collection names, and regular expressions that must match a whole name.
 #[derive(Clone, Debug)]
@@ -56,6 +60,20 @@ impl Scope {
         exclude_fields: String::new(),
         fixed: Vec::new(),
     };
+
+    /// Bounds its lists of fields. Whoever holds a parent key can sign any.
+    pub fn check_lists(&self) -> Result<(), QueryError> {
+        for (parameter, list) in [("include_fields", &self.include_fields), ("exclude_fields", &self.exclude_fields)] {
+            if list.len() > MAX_LIST_BYTES {
+                return Err(QueryError::LongList { parameter, unit: "bytes", limit: MAX_LIST_BYTES });
+            }
+            // Nested joins are read once for each level.
+            if list.matches('$').count().min(list.matches('(').count()) > MAX_JOINS {
+                return Err(QueryError::LongList { parameter, unit: "joins", limit: MAX_JOINS });
+            }
+        }
+        Ok(())
+    }
 
     /// Whether a collection or an alias may be asked for by this name.
     pub fn covers(&self, name: &str) -> bool {

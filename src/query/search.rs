@@ -20,6 +20,7 @@ use crate::schema::{Projection, Schema};
 use crate::text::Tokenizer;
 
 const MAX_GROUP_LIMIT: usize = 99;
+const MAX_GROUP_FIELDS: usize = 16;
 
 /// A search that is ready to run.
 #[derive(Debug)]
@@ -223,6 +224,7 @@ fn grouping(request: &SearchRequest<'_>, names: Names<'_>) -> Result<Option<Grou
     if !(1..=MAX_GROUP_LIMIT).contains(&request.group_limit) {
         return Err(QueryError::Parameter { parameter: "group_limit", expected: "from 1 to 99" });
     }
+    QueryError::check_limit(list(request.group_by).count(), MAX_GROUP_FIELDS, "The number of fields in `group_by`")?;
     let mut fields = Vec::new();
     for name in list(request.group_by) {
         let not_a_facet =
@@ -235,6 +237,5 @@ fn grouping(request: &SearchRequest<'_>, names: Names<'_>) -> Result<Option<Grou
             field => fields.extend(field.map(|field| (field.id, field.kind.scalar))),
         }
     }
-    QueryError::check_limit(fields.len(), 16, "The number of fields in `group_by`")?;
     Ok(Some(Grouping { fields, limit: request.group_limit, joins_missing: request.group_missing_values }))
 }

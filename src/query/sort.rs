@@ -262,9 +262,10 @@ fn sortable<'a>(names: Names<'a>, name: &str) -> Result<Option<&'a Field>, Query
 
 impl SortParser<'_, '_> {
     fn add_all(&mut self, keys: &str) -> Result<(), QueryError> {
-        keys_of(keys)?.try_for_each(|key| {
+        keys_of(keys)?.enumerate().try_for_each(|(before, key)| {
             self.add(key)?;
-            QueryError::check_limit(self.keys.len(), SortKey::MAX, "The number of keys in `sort_by`")
+            // A key that is skipped as unknown counts too.
+            QueryError::check_limit(self.keys.len().max(before + 1), SortKey::MAX, "The number of keys in `sort_by`")
         })
     }
 

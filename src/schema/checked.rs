@@ -11,7 +11,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{
-    CollectionDefinition, DeclaredType, FieldDefinition, MAX_FIELDS, MAX_PATTERNS, SchemaError,
+    CollectionDefinition, DeclaredType, FieldDefinition, MAX_FIELDS, MAX_NAME_BYTES, MAX_PATTERNS, SchemaError,
 };
 use super::dictionary::Dictionaries;
 use super::field::{Field, FieldId, Scalar};
@@ -370,8 +370,10 @@ impl Schema {
     }
 }
 
-/// The names that lead to a dotted name, nearest first.
+/// The names that lead to a dotted name, nearest first. Those too long for a field are left out, or
+/// looking each one up would take the square of the name's length.
 pub(super) fn ancestors(name: &str) -> impl Iterator<Item = &str> {
+    let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES + 1)];
     name.rmatch_indices('.').map(|(dot, _)| &name[..dot])
 }
 

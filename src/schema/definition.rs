@@ -13,7 +13,8 @@ pub const MAX_FIELDS: usize = 4096;
 /// Each key that is not a field is tried against every pattern.
 pub(super) const MAX_PATTERNS: usize = 128;
 const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
-pub(super) const MAX_NAME_BYTES: usize = 255;
+/// The longest name, of a field or of anything else.
+pub const MAX_NAME_BYTES: usize = 255;
 
 /// Typesense options that this release does not honour. They may be given only as "off".
 const UNSUPPORTED_COLLECTION_OPTIONS: [&str; 1] = ["voice_query_model"];

@@ -30,7 +30,7 @@ use crate::access::Grant;
 use crate::http::{RequestBody, Response};
 use crate::memory::Claimant;
 use crate::meters::Laps;
-use crate::query::Scope;
+use crate::query::{Names, Scope};
 use crate::router::{CollectionRef, Router, RouterError, SHOWING_TIME, SearchResults, ShardError};
 use crate::runtime::Deadline;
 use crate::schema::Projection;
@@ -158,6 +158,9 @@ async fn find(
     let filters = params.filters();
     let mut asked = SearchParams::read(params, &filters, scope)?;
     paging.unwrap_or(asked.paging).check_depth(params)?;
+    let names = Names::new(&collection.schema, &(), scope);
+    names.check_list("highlight_fields", asked.highlight_fields)?;
+    names.check_list("highlight_full_fields", asked.highlight_full_fields)?;
     if let Some(paging) = paging {
         (asked.request.offset, asked.request.limit) =
             (0, paging.limit.saturating_add(paging.offset as usize));

@@ -11,18 +11,17 @@ use syntax::{Expression, Literal, Parser, Quoting, comparison};
 
 use super::condition::{Condition, SameElement, ValueRange, Words};
 use super::error::QueryError;
-use super::join::{Join, Link, MAX_JOIN_DEPTH};
+use super::join::{Join, Link, MAX_JOIN_DEPTH, MAX_JOINS};
 use super::lists::finite;
 use super::names::Names;
 use crate::schema::value::{self, LONG_STRING, MAX_SHORT_STRING_BYTES};
-use crate::schema::{Field, Scalar};
+use crate::schema::{Field, MAX_NAME_BYTES, Projection, Scalar};
 use crate::text::{Pattern, Tokenizer, fold_case, strip_accents};
 
 /// The longest filter.
 const MAX_FILTER_BYTES: usize = 1 << 20;
 /// The most words that a filter may look up.
 const MAX_FILTER_WORDS: usize = 20_000;
-const MAX_JOINS: usize = 32;
 
 /// The condition that all of `filters` hold, or none if all are blank. Each is parsed alone, so
 /// that a bracket in one cannot reach into another.
@@ -57,11 +56,13 @@ struct Meaning<'t> {
     negations: usize,
     /// Within `path.{…}`: the path, and the condition being made.
     element: Option<(String, SameElement)>,
+    /// What the key lets it test of the current collection, which is worked out once for all tests.
+    testable: Option<Projection>,
 }
 
 impl<'t> Meaning<'t> {
     fn new(tokenizer: &'t mut Tokenizer) -> Self {
-        Self { is_bound: false, tokenizer, negations: 0, words: 0, joins: 0, join_depth: 0, element: None }
+        Self { is_bound: false, tokenizer, negations: 0, words: 0, joins: 0, join_depth: 0, element: None, testable: None }
     }
 
     fn of(&mut self, expression: &Expression<'_>, names: Names<'_>) -> Result<Condition, QueryError> {
@@ -102,6 +103,8 @@ impl<'t> Meaning<'t> {
                 self.field(name, names)?.map_or(Condition::NONE, |field| Condition::Empty(field.id))
             }
             Expression::Element(path, inner) => {
+                // Each test within makes a copy of it.
+                QueryError::check_limit(path.len(), MAX_NAME_BYTES, "The number of bytes in a field's name")?;
                 let parent = names.schema.field_named(path).filter(|field| field.index).map(|field| field.id);
                 self.element = Some((
                     format!("{path}."),
@@ -128,8 +131,9 @@ impl<'t> Meaning<'t> {
                     "The nesting of joins in `filter_by`",
                 )?;
                 let link = Link::to(collection, "filter_by", names)?;
+                let outer = self.testable.take();
                 let condition = self.of(inner, link.names(names))?;
-                self.join_depth -= 1;
+                (self.join_depth, self.testable) = (self.join_depth - 1, outer);
                 Condition::Join(Join { link, condition }.into())
             }
         })
@@ -141,7 +145,9 @@ impl<'t> Meaning<'t> {
             format!("{path}{name}")
         });
         let name = path.as_deref().unwrap_or(name);
-        names.check_shown("filter_by", name)?;
+        if self.testable.get_or_insert_with(|| names.testable()).rules_out(name) {
+            return Err(QueryError::Hidden { parameter: "filter_by", field: name.to_owned() });
+        }
         match names.schema.field_named(name) {
             Some(field) if field.index => {
                 if let Some((_, same)) = self

@@ -379,7 +379,10 @@ impl<'a> Planner<'a, '_> {
                 Some(Pattern::Glob(_)) if !self.is_one_word(text, scope) => {
                     return Err(error("only a final `*` can stand in text that is more than one word"));
                 }
-                Some(pattern) => Some(self.variants(text, pattern, scope)),
+                Some(pattern) => {
+                    self.reader.admit_words(1)?;
+                    Some(self.variants(text, pattern, scope))
+                }
                 None if scope.field.is_none()
                     && !clause.is_required
                     && scope.boost.is_some()

@@ -93,6 +93,7 @@ pub(super) fn searched_fields<'a>(
     names: Names<'a>,
 ) -> Result<SearchedFields<'a>, QueryError> {
     let query_by = if options.query_by.trim().is_empty() { "*" } else { options.query_by };
+    names.check_list("query_by", query_by)?;
     let (count, forgives) =
         (list(query_by).count(), options.ranking() == Ranking::Tiered && !options.is_advanced);
     let weights = weights(options, count)?;

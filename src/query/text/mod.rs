@@ -30,6 +30,8 @@ use crate::schema::{Field, FieldId};
 use crate::text::{Pattern, Tokenizer};
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
+/// Each searched field cuts all of `q`, even the parts that hold no word.
+const MAX_FIELD_BYTES: usize = 1 << 20;
 
 /// How one field may hold one word of the query.
 #[derive(Clone, Debug, Default)]
@@ -132,6 +134,8 @@ pub(super) fn plan_text(
     }
     QueryError::check_limit(q.len(), MAX_QUERY_BYTES, "The number of bytes in `q`")?;
     let fields = searched_fields(options, names)?;
+    let what = "The number of bytes in `q` times the number of fields in `query_by`";
+    QueryError::check_limit(q.len() * fields.len(), MAX_FIELD_BYTES, what)?;
     let mut reader = Reader::new(fields, options, tokenizer);
     if options.is_advanced {
         return Ok((advanced::plan(q, reader, names, plan)?, None));

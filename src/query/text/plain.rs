@@ -222,17 +222,22 @@ impl<'a> Reader<'a> {
         Ok(cuts.into_iter().map(|(words, _)| words).collect())
     }
 
+    /// Counts so many more words against the limits.
+    pub fn admit_words(&mut self, count: usize) -> Result<(), QueryError> {
+        self.words_read += count;
+        QueryError::check_limit(self.words_read, MAX_WORDS, "The number of words in `q`")?;
+        let what = "The number of words in `q` times the number of fields in `query_by`";
+        QueryError::check_limit(self.words_read * self.fields.len(), MAX_FIELD_WORDS, what)
+    }
+
     fn add_words(
         &mut self,
         pieces: &[Piece],
         style: Style,
         item: Option<usize>,
     ) -> Result<Range<usize>, QueryError> {
-        self.words_read +=
-            if item.is_some() || matches!(style, Style::Phrase | Style::Respaced) { pieces.len() } else { 0 };
-        QueryError::check_limit(self.words_read, MAX_WORDS, "The number of words in `q`")?;
-        let what = "The number of words in `q` times the number of fields in `query_by`";
-        QueryError::check_limit(self.words_read * self.fields.len(), MAX_FIELD_WORDS, what)?;
+        let is_counted = item.is_some() || matches!(style, Style::Phrase | Style::Respaced);
+        self.admit_words(if is_counted { pieces.len() } else { 0 })?;
         let words = &mut self.query.words;
         let first = words.len();
         for run in pieces.chunk_by(|_, next| style == Style::Phrase || next.continues_run) {
