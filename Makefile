@@ -22,8 +22,15 @@ NODE_PACKAGES := $(CLIENTS)/node_modules/.package-lock.json
 DATA_DIR ?= data
 LISTEN ?= 127.0.0.1:8108
 BENCH_FLAGS ?=
+FUZZ_SECONDS ?= 60
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.rs)))
 
-.PHONY: run build package rocksdb test test-clients lint lint-clients bench build-tools client-tools
+# A sanitizer would need a nightly toolchain.
+FUZZ_DIR := $(abspath $(CARGO_TARGET_DIR))/fuzz
+FUZZ_FLAGS := --fuzz-dir tests/fuzz --target-dir "$(FUZZ_DIR)" --sanitizer none --codegen-units 16
+CARGO_FUZZ := $(TOOLS)/bin/cargo-fuzz
+
+.PHONY: run build package rocksdb test test-clients lint lint-clients bench fuzz build-tools client-tools
 
 run: build
 	@docs/demo/run.sh "$(PROGRAMS)/shrike" "$(DATA_DIR)" "$(LISTEN)"
@@ -49,6 +56,7 @@ test-clients: $(PYTHON_PACKAGES) $(NODE_PACKAGES)
 lint: $(ROCKSDB) build-tools lint-clients
 	@.ci/install shellcheck
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 tests/fuzz/targets/*.rs
 	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
 	shellcheck .ci/* docs/demo/*.sh bench/*.sh tuning/*.sh tuning/shrike-pin-irqs tuning/debian/*
 
@@ -63,6 +71,20 @@ bench: $(ROCKSDB) build-tools
 	bench/fetch-peers.sh "$(CARGO_TARGET_DIR)/bench/peers"
 	"$(PROGRAMS)/shrike-bench" run --shrike "$(PROGRAMS)/shrike" --work-dir "$(CARGO_TARGET_DIR)/bench" \
 		--peers "$(CARGO_TARGET_DIR)/bench/peers" $(BENCH_FLAGS)
+
+# The server's lock file gives the fuzzer the same libraries. Each line of seeds becomes a file of the corpus.
+fuzz: $(ROCKSDB) build-tools $(CARGO_FUZZ)
+	cp Cargo.lock tests/fuzz/
+	"$(CARGO_FUZZ)" build $(FUZZ_FLAGS)
+	for target in $(FUZZ_TARGETS); do \
+		corpus="$(FUZZ_DIR)/corpus/$$target" && mkdir -p "$$corpus" && \
+		split -l 1 tests/fuzz/seeds/$$target.txt "$$corpus/seed-" && \
+		"$(CARGO_FUZZ)" run $(FUZZ_FLAGS) $$target "$$corpus" -- \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=10 -rss_limit_mb=1024 || exit; \
+	done
+
+$(CARGO_FUZZ): | build-tools
+	cargo install cargo-fuzz --version 0.13.2 --locked --debug --root "$(TOOLS)"
 
 rocksdb: $(ROCKSDB)
 
