@@ -74,7 +74,10 @@ impl Grant {
     ) -> Result<Self, Denied> {
         let too_large = |error| Denied::TooLarge(Box::new(error));
         if signed.len() > MAX_PARAMETERS {
-            return Err(too_large(QueryError::TooMany { what: "The number of parameters", limit: MAX_PARAMETERS }));
+            return Err(too_large(QueryError::TooMany {
+                what: "The number of parameters",
+                limit: MAX_PARAMETERS,
+            }));
         }
         // A fraction is what `Date.now() / 1000` gives.
         let own_expiry =

@@ -45,7 +45,9 @@ impl<'a> Params<'a> {
         let mut pairs = Vec::with_capacity(16);
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             if pairs.len() == MAX_PARAMETERS {
-                return Err(ApiError::bad_request(format!("A URL can have at most {MAX_PARAMETERS} parameters.")));
+                return Err(ApiError::bad_request(format!(
+                    "A URL can have at most {MAX_PARAMETERS} parameters."
+                )));
             }
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             pairs.push(decode(name).zip(decode(value)).ok_or_else(|| {

@@ -6,6 +6,7 @@ use super::names::Names;
 use crate::schema::{FieldId, Scalar};
 
 const MAX_AGGREGATIONS: usize = 100;
+const MAX_PERCENTILES: usize = 101;
 
 /// A figure over every value of a field among the matches.
 #[derive(Clone, Debug)]
@@ -57,9 +58,8 @@ fn parse_aggregation(item: &str, names: Names<'_>) -> Result<Aggregation, QueryE
         ("avg", _, []) => Aggregate::Avg,
         ("min", _, []) => Aggregate::Min,
         ("max", _, []) => Aggregate::Max,
-        ("percentiles", _, [_, ..])
-            if numbers.len() <= 101 && numbers.iter().all(|share| (0.0..=100.0).contains(share)) =>
-        {
+        ("percentiles", _, [_, ..]) if numbers.iter().all(|share| (0.0..=100.0).contains(share)) => {
+            QueryError::check_limit(numbers.len(), MAX_PERCENTILES, "The number of percentiles")?;
             Aggregate::Percentiles(numbers)
         }
         ("histogram", _, &[width]) if width > 0.0 => Aggregate::Histogram(width),

@@ -84,7 +84,8 @@ pub(super) fn parse_facets(
                 let link = Link::to(collection, "facet_by", names)?;
                 let names = link.names(names);
                 names.check_list("facet_by", items)?;
-                list(items).try_for_each(|item| add_facets(item, names, Some(&link), &mut facets, &mut spent))?;
+                list(items)
+                    .try_for_each(|item| add_facets(item, names, Some(&link), &mut facets, &mut spent))?;
             }
             None => add_facets(item, names, None, &mut facets, &mut spent)?,
         }
@@ -135,7 +136,11 @@ fn add_facets(
     spent.facets += fields.len();
     spent.option_bytes += fields.len() * options.len();
     QueryError::check_limit(spent.facets, MAX_FACETS, "The number of facets")?;
-    QueryError::check_limit(spent.option_bytes, MAX_OPTION_BYTES, "The number of bytes in all facets' options")?;
+    QueryError::check_limit(
+        spent.option_bytes,
+        MAX_OPTION_BYTES,
+        "The number of bytes in all facets' options",
+    )?;
     for field in fields {
         if field.is_some_and(|field| !is_countable(field)) {
             return Err(QueryError::field("facet_by", name, "is not a facet; declare it with `facet: true`"));

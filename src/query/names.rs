@@ -160,7 +160,8 @@ impl<'a> Names<'a> {
         // Not even the key's own pattern stands for a hidden field.
         let shown = (parameter != "query_by" && self.scope.hides_fields()).then(|| self.shown());
         let is_usable = move |field: &&Field| {
-            (self.is_signed && field.name == name) || shown.as_ref().is_none_or(|shown| !shown.hides(&field.name))
+            (self.is_signed && field.name == name)
+                || shown.as_ref().is_none_or(|shown| !shown.hides(&field.name))
         };
         let mut fields = self.expand(name, suitable).filter(is_usable).peekable();
         if fields.peek().is_none() && name != "*" {

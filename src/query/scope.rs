@@ -63,7 +63,9 @@ impl Scope {
 
     /// Bounds its lists of fields. Whoever holds a parent key can sign any.
     pub fn check_lists(&self) -> Result<(), QueryError> {
-        for (parameter, list) in [("include_fields", &self.include_fields), ("exclude_fields", &self.exclude_fields)] {
+        for (parameter, list) in
+            [("include_fields", &self.include_fields), ("exclude_fields", &self.exclude_fields)]
+        {
             if list.len() > MAX_LIST_BYTES {
                 return Err(QueryError::LongList { parameter, unit: "bytes", limit: MAX_LIST_BYTES });
             }

@@ -224,7 +224,11 @@ fn grouping(request: &SearchRequest<'_>, names: Names<'_>) -> Result<Option<Grou
     if !(1..=MAX_GROUP_LIMIT).contains(&request.group_limit) {
         return Err(QueryError::Parameter { parameter: "group_limit", expected: "from 1 to 99" });
     }
-    QueryError::check_limit(list(request.group_by).count(), MAX_GROUP_FIELDS, "The number of fields in `group_by`")?;
+    QueryError::check_limit(
+        list(request.group_by).count(),
+        MAX_GROUP_FIELDS,
+        "The number of fields in `group_by`",
+    )?;
     let mut fields = Vec::new();
     for name in list(request.group_by) {
         let not_a_facet =

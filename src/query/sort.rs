@@ -265,7 +265,11 @@ impl SortParser<'_, '_> {
         keys_of(keys)?.enumerate().try_for_each(|(before, key)| {
             self.add(key)?;
             // A key that is skipped as unknown counts too.
-            QueryError::check_limit(self.keys.len().max(before + 1), SortKey::MAX, "The number of keys in `sort_by`")
+            QueryError::check_limit(
+                self.keys.len().max(before + 1),
+                SortKey::MAX,
+                "The number of keys in `sort_by`",
+            )
         })
     }
 

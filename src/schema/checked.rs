@@ -11,7 +11,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{
-    CollectionDefinition, DeclaredType, FieldDefinition, MAX_FIELDS, MAX_NAME_BYTES, MAX_PATTERNS, SchemaError,
+    CollectionDefinition, DeclaredType, FieldDefinition, MAX_FIELDS, MAX_NAME_BYTES, MAX_PATTERNS,
+    SchemaError,
 };
 use super::dictionary::Dictionaries;
 use super::field::{Field, FieldId, Scalar};

@@ -19,7 +19,9 @@ pub mod value;
 
 pub use change::SchemaChange;
 pub use checked::{Epoch, Schema, SchemaRecord};
-pub use definition::{CollectionDefinition, FieldDefinition, MAX_FIELDS, MAX_NAME_BYTES, SchemaError, check_name};
+pub use definition::{
+    CollectionDefinition, FieldDefinition, MAX_FIELDS, MAX_NAME_BYTES, SchemaError, check_name,
+};
 pub use detection::Detections;
 pub use dictionary::{Dictionaries, Dictionary, MAX_DICTIONARY_BYTES};
 pub use dirty::DirtyValues;

@@ -10,7 +10,7 @@ use super::named;
 use crate::api::call::Call;
 use crate::api::error::ApiError;
 use crate::api::params::{json_body, parse_json};
-use crate::api::reply;
+use crate::api::reply::{self, JsonText};
 use crate::http::{RequestBody, Response};
 use crate::query::ItemSet;
 use crate::router::{Registry, RouterError, Shelved};
@@ -27,11 +27,28 @@ pub(super) fn item_description<T: Shelved>(id: &str, item: &T) -> Value {
     description
 }
 
-fn description<T: Shelved>(name: &str, set: &ItemSet<T>) -> Value {
-    let mut description = json!(set);
-    description["name"] = name.into();
-    description["items"] = set.items.iter().map(|(id, item)| item_description(id, &**item)).collect();
-    description
+/// One at a time: as values, all of a large set's items would take twenty times their size.
+fn write_items<'a, T: Shelved>(items: impl Iterator<Item = (&'a Arc<str>, &'a Arc<T>)>, body: &mut Vec<u8>) {
+    body.push_list(items, |body, (id, item)| _ = body.push_json(&item_description(id, &**item)));
+}
+
+fn write_set<T: Shelved>(name: &str, set: &ItemSet<T>, body: &mut Vec<u8>) {
+    body.push(b'{');
+    if let Some(description) = &set.description {
+        body.push_key("description").push_json(description);
+    }
+    write_items(set.items.iter(), body.push_key("name").push_json(name).push_key("items"));
+    body.push(b'}');
+}
+
+/// A reply that may be too long to write on a core.
+async fn long_reply(call: &Call<'_>, write: impl FnOnce(&mut Vec<u8>) + Send + 'static) -> Response {
+    let written = move |_: &mut _| {
+        let mut body = Vec::new();
+        write(&mut body);
+        body
+    };
+    reply::ok_raw(call.router.compute(true, written).await)
 }
 
 fn find<T: Shelved>(call: &Call<'_>) -> Result<Arc<ItemSet<T>>, RouterError> {
@@ -50,18 +67,18 @@ fn permit_joins(call: &Call<'_>, joined: impl IntoIterator<Item = String>) -> Re
 
 pub(in crate::api) async fn list<T: Shelved>(call: &Call<'_>) -> Response {
     let (sets, scope) = (T::shelf(&call.router.registry()).clone(), call.scope().clone());
-    let list = move || {
+    let list = move |body: &mut Vec<u8>| {
         let covered =
             sets.iter().filter(|(name, _)| T::owner_of(name).is_none_or(|owner| scope.covers(owner)));
-        covered.map(|(name, set)| description(name, set)).collect()
+        body.push_list(covered, |body, (name, set)| write_set(name, set, body));
     };
-    reply::long_json(call.router, list).await
+    long_reply(call, list).await
 }
 
 pub(in crate::api) async fn get<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
     permit::<T>(call)?;
     let (name, set) = (call.arguments[0].to_owned(), find::<T>(call)?);
-    Ok(reply::long_json(call.router, move || description(&name, &set)).await)
+    Ok(long_reply(call, move |body| write_set(&name, &set, body)).await)
 }
 
 fn checked<T: Shelved>(id: &str, mut item: T) -> Result<(Arc<str>, Arc<T>), ApiError> {
@@ -108,7 +125,9 @@ pub(in crate::api) async fn put<T: Shelved>(
     let read = move |_: &mut _| {
         let set = read_set::<T>(&json)?;
         let joined: BTreeSet<_> = set.items.values().flat_map(|item| item.joined()).collect();
-        Ok::<_, ApiError>((description(&name, &set).to_string(), joined, set))
+        let mut described = Vec::new();
+        write_set(&name, &set, &mut described);
+        Ok::<_, ApiError>((described, joined, set))
     };
     let (described, joined, set) = call.router.compute(true, read).await?;
     permit_joins(call, joined)?;
@@ -123,10 +142,7 @@ pub(in crate::api) async fn delete<T: Shelved>(call: &Call<'_>) -> Result<Respon
 pub(in crate::api) async fn list_items<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
     permit::<T>(call)?;
     let (set, (offset, limit)) = (find::<T>(call)?, call.params.window()?);
-    let list = move || {
-        set.items.iter().skip(offset).take(limit).map(|(id, item)| item_description(id, &**item)).collect()
-    };
-    Ok(reply::long_json(call.router, list).await)
+    Ok(long_reply(call, move |body| write_items(set.items.iter().skip(offset).take(limit), body)).await)
 }
 
 pub(in crate::api) fn get_item<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {

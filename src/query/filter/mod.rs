@@ -62,7 +62,16 @@ struct Meaning<'t> {
 
 impl<'t> Meaning<'t> {
     fn new(tokenizer: &'t mut Tokenizer) -> Self {
-        Self { is_bound: false, tokenizer, negations: 0, words: 0, joins: 0, join_depth: 0, element: None, testable: None }
+        Self {
+            is_bound: false,
+            tokenizer,
+            negations: 0,
+            words: 0,
+            joins: 0,
+            join_depth: 0,
+            element: None,
+            testable: None,
+        }
     }
 
     fn of(&mut self, expression: &Expression<'_>, names: Names<'_>) -> Result<Condition, QueryError> {

@@ -152,7 +152,8 @@ impl<'a> Parser<'a> {
     fn name_before(&mut self, delimiter: &str) -> Option<&'a str> {
         // One search for both, or a chain of terms without a `:` would be read to its end for each.
         let mut stops = memchr::memchr2_iter(b':', delimiter.as_bytes()[0], self.rest.as_bytes());
-        let end = stops.find(|&at| self.rest[at..].starts_with(':') || self.rest[at..].starts_with(delimiter))?;
+        let end =
+            stops.find(|&at| self.rest[at..].starts_with(':') || self.rest[at..].starts_with(delimiter))?;
         let (name, after) = self.rest.split_at(end);
         self.rest = after.strip_prefix(delimiter)?;
         Some(name.trim())

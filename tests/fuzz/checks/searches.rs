@@ -86,7 +86,8 @@ pub fn query(input: &[u8]) -> bool {
         let text = TextOptions { query_by, is_advanced, ranking, match_mode, ..TextOptions::default() };
         let request = SearchRequest { q, text, limit: DOCUMENTS, ..SearchRequest::default() };
         let Some((search, [result, _])) = search(&request) else { return false };
-        let mut ranked = Vec::from_iter(WORLD.fresh.ranking(&result.hits).into_iter().map(|(number, _)| number));
+        let mut ranked =
+            Vec::from_iter(WORLD.fresh.ranking(&result.hits).into_iter().map(|(number, _)| number));
         ranked.sort_unstable_by(|a, b| b.cmp(a));
         assert_eq!(ranked, WORLD.matching(search.matching()));
         result.hits.iter().take(2).for_each(|hit| check_marks(&search, &WORLD.fresh.json(hit)));
@@ -120,7 +121,8 @@ fn check_marks(search: &Search, json: &[u8]) {
 /// what the field lists show is JSON that they would show whole.
 pub fn parameters(input: &[u8]) -> bool {
     let Some(text) = text(input) else { return false };
-    let get = |name| text.split("; ").find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap_or("");
+    let get =
+        |name| text.split("; ").find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap_or("");
     let Ok(pins) = Pins::parse(get("pinned_hits"), get("hidden_hits"), false) else { return false };
     let request = SearchRequest {
         q: get("q"),
@@ -142,7 +144,8 @@ pub fn parameters(input: &[u8]) -> bool {
         aggregations: get("aggregations"),
         group_by: get("group_by"),
         // A cursor is not signed, so a caller can put anything in these two.
-        after: Some(get("after").as_bytes().into()).filter(|order: &Box<[u8]>| order.len() >= size_of::<u64>()),
+        after: Some(get("after").as_bytes().into())
+            .filter(|order: &Box<[u8]>| order.len() >= size_of::<u64>()),
         statistics: get("statistics").split(',').filter_map(|count| count.parse().ok()).collect(),
         pins,
         ..SearchRequest::default()

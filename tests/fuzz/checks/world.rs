@@ -120,7 +120,8 @@ impl World {
         let mut schema = Arc::new(Schema::new(serde_json::from_value(definition()).unwrap()).unwrap());
         let mut reader = DocumentReader::default();
         let read = |number| {
-            let read = |schema: &Schema| reader.document(schema, document(number).to_string().into(), String::new);
+            let read =
+                |schema: &Schema| reader.document(schema, document(number).to_string().into(), String::new);
             (Stamp(number as u64 + 1), detecting(&mut schema, read).unwrap())
         };
         let documents = Vec::from_iter((0..DOCUMENTS).map(read));
@@ -132,7 +133,8 @@ impl World {
         merger.run(Budget::STEP_NANOS);
         let whole = LiveSegment::new(SegmentId(3), Segment::open(concatenate(&merger.finish().0)).unwrap());
 
-        let mut fresh = Index { slice: Slice::default(), level: SimdLevel::best(), step_nanos: Budget::STEP_NANOS };
+        let mut fresh =
+            Index { slice: Slice::default(), level: SimdLevel::best(), step_nanos: Budget::STEP_NANOS };
         let mut merged = Index { slice: Slice::default(), level: scalar, step_nanos: 1 };
         sources.into_iter().for_each(|source| fresh.slice.insert(source));
         merged.slice.insert(whole);
