@@ -39,6 +39,19 @@ pub(super) async fn long_json(router: &Router, make: impl FnOnce() -> Value + Se
     ok_raw(router.compute(true, move |_| make().to_string()).await)
 }
 
+/// The same for JSON that is written piece by piece, as it would be too large as one value.
+pub(super) async fn long_text(
+    router: &Router,
+    write: impl FnOnce(&mut Vec<u8>) + Send + 'static,
+) -> Response {
+    let written = move |_: &mut _| {
+        let mut body = Vec::new();
+        write(&mut body);
+        body
+    };
+    ok_raw(router.compute(true, written).await)
+}
+
 /// JSON Lines. Clients would parse `application/json` as one value.
 pub(super) fn lines(body: ResponseBody) -> Response {
     with_type(StatusCode::OK, "text/plain; charset=utf-8", body)

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::sets::{delete_from, item_description, put_into};
 use crate::api::call::Call;
 use crate::api::error::ApiError;
-use crate::api::reply;
+use crate::api::reply::{self, JsonText};
 use crate::http::{RequestBody, Response};
 use crate::query::{Override, Synonym};
 use crate::router::{RouterError, Shelved};
@@ -51,7 +51,7 @@ pub(in crate::api) async fn list_all<T: Listed>(call: &Call<'_>) -> Response {
             applied.extend(set.map(|set| (collection.schema.name().to_owned(), name, set)));
         }
     }
-    let list = move || {
+    let list = move |body: &mut Vec<u8>| {
         let items = applied.iter().flat_map(|(collection, name, set)| {
             set.items.iter().map(move |(id, item)| {
                 let mut description = T::describe(id, item);
@@ -59,20 +59,24 @@ pub(in crate::api) async fn list_all<T: Listed>(call: &Call<'_>) -> Response {
                 description
             })
         });
-        json!({T::LIST: items.collect::<Value>()})
+        write_list::<T>(items, body);
     };
-    reply::long_json(call.router, list).await
+    reply::long_text(call.router, list).await
+}
+
+fn write_list<T: Listed>(items: impl Iterator<Item = Value>, body: &mut Vec<u8>) {
+    body.push_raw("{").push_key(T::LIST).push_list(items, |body, item| _ = body.push_json(&item)).push(b'}');
 }
 
 pub(in crate::api) async fn list<T: Listed>(call: &Call<'_>) -> Result<Response, ApiError> {
     let set =
         T::shelf(&call.router.registry()).get(own_set::<T>(call)?.as_str()).cloned().unwrap_or_default();
     let (offset, limit) = call.params.window()?;
-    let list = move || {
+    let list = move |body: &mut Vec<u8>| {
         let items = set.items.iter().skip(offset).take(limit).map(|(id, item)| T::describe(id, item));
-        json!({T::LIST: items.collect::<Value>()})
+        write_list::<T>(items, body);
     };
-    Ok(reply::long_json(call.router, list).await)
+    Ok(reply::long_text(call.router, list).await)
 }
 
 pub(in crate::api) fn get<T: Listed>(call: &Call<'_>) -> Result<Response, ApiError> {

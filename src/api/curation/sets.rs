@@ -41,16 +41,6 @@ fn write_set<T: Shelved>(name: &str, set: &ItemSet<T>, body: &mut Vec<u8>) {
     body.push(b'}');
 }
 
-/// A reply that may be too long to write on a core.
-async fn long_reply(call: &Call<'_>, write: impl FnOnce(&mut Vec<u8>) + Send + 'static) -> Response {
-    let written = move |_: &mut _| {
-        let mut body = Vec::new();
-        write(&mut body);
-        body
-    };
-    reply::ok_raw(call.router.compute(true, written).await)
-}
-
 fn find<T: Shelved>(call: &Call<'_>) -> Result<Arc<ItemSet<T>>, RouterError> {
     let name = call.arguments[0];
     T::shelf(&call.router.registry()).get(name).cloned().ok_or_else(|| RouterError::no_set::<T>(name))
@@ -72,13 +62,13 @@ pub(in crate::api) async fn list<T: Shelved>(call: &Call<'_>) -> Response {
             sets.iter().filter(|(name, _)| T::owner_of(name).is_none_or(|owner| scope.covers(owner)));
         body.push_list(covered, |body, (name, set)| write_set(name, set, body));
     };
-    long_reply(call, list).await
+    reply::long_text(call.router, list).await
 }
 
 pub(in crate::api) async fn get<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
     permit::<T>(call)?;
     let (name, set) = (call.arguments[0].to_owned(), find::<T>(call)?);
-    Ok(long_reply(call, move |body| write_set(&name, &set, body)).await)
+    Ok(reply::long_text(call.router, move |body| write_set(&name, &set, body)).await)
 }
 
 fn checked<T: Shelved>(id: &str, mut item: T) -> Result<(Arc<str>, Arc<T>), ApiError> {
@@ -142,7 +132,10 @@ pub(in crate::api) async fn delete<T: Shelved>(call: &Call<'_>) -> Result<Respon
 pub(in crate::api) async fn list_items<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
     permit::<T>(call)?;
     let (set, (offset, limit)) = (find::<T>(call)?, call.params.window()?);
-    Ok(long_reply(call, move |body| write_items(set.items.iter().skip(offset).take(limit), body)).await)
+    Ok(reply::long_text(call.router, move |body| {
+        write_items(set.items.iter().skip(offset).take(limit), body)
+    })
+    .await)
 }
 
 pub(in crate::api) fn get_item<T: Shelved>(call: &Call<'_>) -> Result<Response, ApiError> {
