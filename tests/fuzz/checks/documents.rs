@@ -12,7 +12,7 @@ use super::world::{WORLD, build, detecting};
 /// What is accepted is stored as one line of JSON, gives the same values after a restart, and is found by its words.
 pub fn document(input: &[u8]) -> bool {
     let (json, mut reader) = (Bytes::copy_from_slice(input), DocumentReader::default());
-    let check = |(dirty, is_patch)| {
+    let check = |(dirty, is_patch): (DirtyValues, bool)| {
         let mut schema = WORLD.schema.clone();
         let read = |schema: &Schema| {
             if !is_patch {

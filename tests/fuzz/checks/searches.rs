@@ -144,8 +144,7 @@ pub fn parameters(input: &[u8]) -> bool {
         aggregations: get("aggregations"),
         group_by: get("group_by"),
         // A cursor is not signed, so a caller can put anything in these two.
-        after: Some(get("after").as_bytes().into())
-            .filter(|order: &Box<[u8]>| order.len() >= size_of::<u64>()),
+        after: Some(get("after").as_bytes()).filter(|order| order.len() >= size_of::<u64>()).map(Box::from),
         statistics: get("statistics").split(',').filter_map(|count| count.parse().ok()).collect(),
         pins,
         ..SearchRequest::default()
