@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = shrike_fuzz::parameters(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    shrike_fuzz::parameters(input);
+});
