@@ -149,6 +149,11 @@ fn rule(server: &Server, query: String, includes: usize) -> Reply {
     server.put("/collections/c/overrides/r", rule)
 }
 
+fn synonym_set(server: &Server, items: usize) -> Reply {
+    let items = joined(items, r##"{"id":"#","synonyms":["a#","b#"]}"##, ",");
+    server.send("PUT", "/synonym_sets/s", format!(r#"{{"items":[{items}]}}"#))
+}
+
 fn key(server: &Server, description: String, collections: usize) -> Reply {
     let collections = list(collections, |at| format!("c{at}.*"));
     server.post("/keys", json!({"description": description, "actions": ["*"], "collections": collections}))
@@ -337,10 +342,7 @@ const LARGE: &[Case] = &[
     ("A set of synonyms or rules", |s, n| {
         s.send("PUT", "/synonym_sets/s", padded(n, r#"{"items":[]#}"#, " "))
     }),
-    ("Items in a set", |s, n| {
-        let items = joined(n, r##"{"id":"#","synonyms":["a#","b#"]}"##, ",");
-        s.send("PUT", "/synonym_sets/s", format!(r#"{{"items":[{items}]}}"#))
-    }),
+    ("Items in a set", synonym_set),
 ];
 
 /// 0 at a large limit, which is a round number, and 1 past it.
@@ -382,7 +384,7 @@ fn limits_on_searches() {
 
 #[test]
 fn limits_on_large_bodies_and_replies() {
-    LARGE.iter().for_each(|case| Capped::start(1024, 30).try_limits(&[*case]));
+    LARGE.iter().for_each(|case| Capped::start(1536, 30).try_limits(&[*case]));
 }
 
 /// Each is small, or within its own limit, and would cost its size times that of the schema or of itself.
@@ -422,6 +424,7 @@ fn no_request_multiplies_its_own_cost() {
         ("long options for every facet", 400, |s| {
             search(s, "wide", json!({"facet_by": format!("*({})", "top_k:false,".repeat(5000))}))
         }),
+        ("a set that would outgrow the budget once parsed", 503, |s| synonym_set(s, 500_000)),
         ("parameters for every search", 400, |s| {
             let searches = vec![json!({"collection": "c", "q": "*"}); 1000];
             s.post(

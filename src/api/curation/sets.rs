@@ -12,12 +12,15 @@ use crate::api::error::ApiError;
 use crate::api::params::{json_body, parse_json};
 use crate::api::reply::{self, JsonText};
 use crate::http::{RequestBody, Response};
+use crate::memory::check_claim;
 use crate::query::ItemSet;
-use crate::router::{Registry, RouterError, Shelved};
+use crate::router::{Registry, RouterError, ShardError, Shelved};
 use crate::schema::check_name;
 
 const MAX_SET_BYTES: usize = 64 << 20;
 const MAX_ITEMS: usize = 1_000_000;
+/// A set of short items takes about so many times the bytes of its JSON while it is read and stored.
+const PARSED_SIZE_FACTOR: usize = 12;
 
 pub(super) fn item_description<T: Shelved>(id: &str, item: &T) -> Value {
     let mut description = json!({"id": id});
@@ -27,7 +30,7 @@ pub(super) fn item_description<T: Shelved>(id: &str, item: &T) -> Value {
     description
 }
 
-/// One at a time: as values, all of a large set's items would take twenty times their size.
+/// One at a time: as values, all of a large set's items would take many times their size.
 fn write_items<'a, T: Shelved>(items: impl Iterator<Item = (&'a Arc<str>, &'a Arc<T>)>, body: &mut Vec<u8>) {
     body.push_list(items, |body, (id, item)| _ = body.push_json(&item_description(id, &**item)));
 }
@@ -112,6 +115,7 @@ pub(in crate::api) async fn put<T: Shelved>(
 ) -> Result<Response, ApiError> {
     permit::<T>(call)?;
     let (name, json) = (call.arguments[0].to_owned(), body.collect(MAX_SET_BYTES).await?);
+    check_claim(0, PARSED_SIZE_FACTOR * json.len()).map_err(ShardError::from)?;
     let read = move |_: &mut _| {
         let set = read_set::<T>(&json)?;
         let joined: BTreeSet<_> = set.items.values().flat_map(|item| item.joined()).collect();

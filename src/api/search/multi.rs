@@ -23,8 +23,9 @@ use crate::api::error::ApiError;
 use crate::api::params::{MAX_JSON_BODY_BYTES, Params, json_body};
 use crate::api::reply::{self, JsonText};
 use crate::http::{RequestBody, Response, StatusCode};
+use crate::memory::check_claim;
 use crate::query::{Grouping, Pins, SortKey, SortSource};
-use crate::router::{CollectionRef, Router, Row};
+use crate::router::{CollectionRef, Router, Row, ShardError};
 use crate::schema::{FieldId, Scalar};
 use crate::text::Tokenizer;
 
@@ -155,7 +156,9 @@ async fn side_by_side(call: &Call<'_>, entries: &[Entry<'_>]) -> Result<Vec<u8>,
             )));
         }
     }
-    let mut body = Vec::with_capacity(results.iter().map(|result| result.len() + 1).sum::<usize>() + 16);
+    let bytes = results.iter().map(|result| result.len() + 1).sum::<usize>() + 16;
+    check_claim(0, bytes).map_err(ShardError::from)?;
+    let mut body = Vec::with_capacity(bytes);
     body.push_raw("{\"results\":")
         .push_list(results, |body, result| body.extend_from_slice(&result))
         .push(b'}');

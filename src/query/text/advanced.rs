@@ -515,7 +515,7 @@ fn pattern(text: &str, typos: Option<u32>) -> Result<Option<Pattern>, &'static s
         (true, None) => Some(match folded.strip_suffix('*').filter(|start| !start.contains(['*', '?'])) {
             Some(start) => Pattern::Prefix(start.into()),
             None => Pattern::Glob(
-                Glob::new(&folded).ok_or("a word with wildcards may have 60 characters")?.into(),
+                Glob::new(&folded).ok_or("a word with wildcards may have 61 characters")?.into(),
             ),
         }),
     })
