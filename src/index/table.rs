@@ -60,7 +60,9 @@ pub(super) struct Table {
 
 impl Table {
     pub fn open(sections: TableSections, segment: &Bytes) -> Option<Self> {
-        Some(Self { bytes: sections.bytes.read(segment)?, starts: sections.starts.array(segment)? })
+        let table = Self { bytes: sections.bytes.read(segment)?, starts: sections.starts.array(segment)? };
+        // Even a table of nothing has a start, which is its end.
+        (*table.starts.last()? as usize <= table.bytes.len()).then_some(table)
     }
 
     #[inline]

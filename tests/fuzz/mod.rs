@@ -22,3 +22,9 @@ macro_rules! seed_tests {
 }
 
 seed_tests!(filter, sort, query, parameters, scoped_key, document, segment);
+
+/// The edit leaves a column's table with no starts, so that its length would wrap.
+#[test]
+fn a_table_with_no_starts_is_not_opened() {
+    assert!(checks::segment(b"\xff\x01\xd5\x28\xa9"));
+}

@@ -54,6 +54,8 @@ pub fn segment(input: &[u8]) -> bool {
             assert_eq!(folder.open_checked(ID, expected).is_ok(), bytes == sound);
             if let Ok(unchecked) = Segment::open(concatenate(std::slice::from_ref(&bytes))) {
                 assert!(unchecked.busiest_parts().iter().all(|part| part.len() <= bytes.len()));
+                let mut columns = WORLD.schema.fields().iter().filter_map(|field| unchecked.column(field.id));
+                assert!(columns.all(|column| column.value_count() as usize <= bytes.len()));
             }
         }
     });
