@@ -379,7 +379,10 @@ impl<'a> Planner<'a, '_> {
                 Some(Pattern::Glob(_)) if !self.is_one_word(text, scope) => {
                     return Err(error("only a final `*` can stand in text that is more than one word"));
                 }
-                Some(pattern) => Some(self.variants(text, pattern, scope)),
+                Some(pattern) => {
+                    self.reader.admit_words(1)?;
+                    Some(self.variants(text, pattern, scope))
+                }
                 None if scope.field.is_none()
                     && !clause.is_required
                     && scope.boost.is_some()
@@ -512,7 +515,7 @@ fn pattern(text: &str, typos: Option<u32>) -> Result<Option<Pattern>, &'static s
         (true, None) => Some(match folded.strip_suffix('*').filter(|start| !start.contains(['*', '?'])) {
             Some(start) => Pattern::Prefix(start.into()),
             None => Pattern::Glob(
-                Glob::new(&folded).ok_or("a word with wildcards may have 60 characters")?.into(),
+                Glob::new(&folded).ok_or("a word with wildcards may have 61 characters")?.into(),
             ),
         }),
     })
