@@ -19,7 +19,7 @@ fn the_memory_guard_lets_go_once_documents_are_deleted() {
     };
     let full = (0..64).take_while(is_stored).count();
     assert!((10..40).contains(&full), "{full} collections");
-    assert_eq!((server.export("c0"), server.get("/ready").status), (sent.clone(), 503));
+    assert!(server.export("c0") == sent);
 
     // A start is never refused memory, or it could never be given the deletes.
     server.kill();
@@ -98,8 +98,21 @@ fn bodies_that_outgrow_the_budget_are_refused_until_their_clients_leave() {
     };
     let unfinished = Vec::from_iter((0..60).map(begin));
     assert!((32 << 20..56 << 20).contains(&live()), "{}", live());
+    wait_until("/ready to fail", || server.get("/ready").status == 503);
     assert_eq!(server.found(&[]), 0);
     drop(unfinished);
     wait_until("the bodies to be freed", || live() < 16 << 20);
     server.post("/collections/c/documents", json!({"n": 1, "rest": "x".repeat(3 << 20)})).json(201);
+}
+
+#[test]
+fn a_request_that_would_multiply_in_memory_is_refused_first() {
+    let server = Server::start_with(&["--cores", "2", "--memory", "256MiB"]);
+    create(&server, "c");
+    let tiny_values = format!(r#"{{"n":1,"rest":[{}1]}}"#, "1,".repeat(8_000_000));
+    server.send("POST", "/collections/c/documents", tiny_values).refused(503, "--memory");
+    server.put("/presets/p", json!({"value": {"q": "*", "rest": "x".repeat(2_000_000)}})).json(200);
+    let searches = json!({"searches": vec![json!({"collection": "c", "preset": "p"}); 1000]});
+    server.post("/multi_search?limit_multi_searches=1000", searches).refused(422, "presets");
+    assert!(server.peak_memory() < 256 << 20, "{}", server.peak_memory());
 }

@@ -226,6 +226,8 @@ fn a_file_that_is_written_to_under_the_server_closes_its_collection_until_it_is_
         // Not even the disk's floor keeps it closed.
         server.stop();
         server.resume(&["--cores", "1", "--min-free-disk", "100PB"]);
+        // Files are stamped by a coarse clock, and this one has only just been checked.
+        std::thread::sleep(Duration::from_millis(50));
         damage(&path);
         wait_until("the damage to be seen", || server.log().contains("the index is closed"));
         wait_until("the index to be rebuilt", || {

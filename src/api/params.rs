@@ -41,6 +41,12 @@ pub(super) struct Params<'a> {
 }
 
 impl<'a> Params<'a> {
+    /// About what a copy of them takes.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.pairs)
+            + self.pairs.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
+    }
+
     pub fn from_query(query: &'a str) -> Result<Self, ApiError> {
         let mut pairs = Vec::with_capacity(16);
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {

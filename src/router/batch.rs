@@ -11,6 +11,7 @@ use super::catalog::Collection;
 use super::error::RouterError;
 use super::messages::{Reply, Request, ShardRequest};
 use super::owner::CatalogChange;
+use crate::memory::check_claim;
 use crate::runtime::{Pending, Permit, pace};
 use crate::schema::{
     DirtyValues, DocumentError, DocumentReader, Field, FieldId, Patch, Reference, Schema, Stamp,
@@ -23,6 +24,14 @@ pub(super) const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
 const MAX_INLINE_OPEN_PARSE_BYTES: usize = 32 << 10;
 /// A document is read again after each round, and a round goes at least one level deeper.
 const MAX_DETECTION_ROUNDS: usize = 80;
+
+/// About the most heap that parsing and indexing a document takes: some copies of it, and an entry for
+/// each value and word. Each of those ends at a mark, or is a character of a script without spaces.
+fn peak_bytes(json: &[u8]) -> usize {
+    let marks =
+        json.iter().filter(|byte| !byte.is_ascii_alphanumeric() && !(0x80..0xe0).contains(*byte)).count();
+    4 * json.len() + 56 * marks
+}
 
 /// What to do with a document, depending on whether its id is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,8 +191,11 @@ impl<'a> WriteBatch<'a> {
                 input.read(&mut router.reader.borrow_mut(), &self.schema)
             } else {
                 let (input, schema) = (input.clone(), self.schema.clone());
-                let read = move || input.read(&mut DocumentReader::default(), &schema);
-                router.node.shard_options.write_pool.run(read).await
+                let read = move || {
+                    check_claim(0, peak_bytes(&input.json))
+                        .map(|()| input.read(&mut DocumentReader::default(), &schema))
+                };
+                router.node.shard_options.write_pool.run(read).await.map_err(ShardError::from)?
             };
             match read {
                 Ok((write, keys)) => {

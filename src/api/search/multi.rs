@@ -26,6 +26,7 @@ use crate::http::{RequestBody, Response, StatusCode};
 use crate::memory::check_claim;
 use crate::query::{Grouping, Pins, SortKey, SortSource};
 use crate::router::{CollectionRef, Router, Row, ShardError};
+use crate::runtime::pace;
 use crate::schema::{FieldId, Scalar};
 use crate::text::Tokenizer;
 
@@ -34,6 +35,8 @@ const MAX_SEARCHES: u64 = 1000;
 /// More than this many wait their turn, which bounds the memory that one request holds.
 const SEARCHES_AT_ONCE: usize = 16;
 const MAX_REPLY_BYTES: usize = 256 << 20;
+/// Each search has its own copy of what the URL, its key and its preset give it.
+const MAX_PARAMETER_BYTES: usize = 128 << 20;
 
 #[derive(Deserialize)]
 struct Searches {
@@ -103,7 +106,7 @@ pub(in crate::api) async fn multi_search(call: &Call<'_>, body: RequestBody) -> 
         (count as u64 <= most).then_some(()).ok_or_else(refusal)
     };
     check_count(&overall)?;
-    let mut entries = Vec::with_capacity(count);
+    let (mut entries, mut bytes) = (Vec::with_capacity(count), 0);
     for (search, grant) in searches.into_iter().zip(&grants) {
         let mut params = Cow::Borrowed(&common);
         params.to_mut().add_members(search)?;
@@ -112,7 +115,15 @@ pub(in crate::api) async fn multi_search(call: &Call<'_>, body: RequestBody) -> 
         if grant.parameters.iter().any(|(name, _)| name == "limit_multi_searches") {
             check_count(&params)?;
         }
+        bytes += params.bytes();
+        if bytes > MAX_PARAMETER_BYTES {
+            return Err(ApiError::over_limit(format!(
+                "With their presets, these searches' parameters are over the limit of {MAX_PARAMETER_BYTES} bytes."
+            )));
+        }
+        check_claim(bytes, 0).map_err(ShardError::from)?;
         entries.push(Entry { grant, params });
+        pace().await;
     }
     throttle(call, &grants).await?;
     let is = |flag: &Value, truth: bool| {
