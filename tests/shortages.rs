@@ -101,10 +101,12 @@ fn a_disk_that_documents_fill_is_freed_by_deleting_them() {
     let (stored, _) = import_until_refused(&server, 0);
     assert!(stored.len() > 10_000);
     persist(&server, "DELETE", "/collections/c/documents?filter_by=n:%3E%3D100", json!({}));
-    wait_until("the space to come back", || volume.free_bytes() > 70 << 20);
-    wait_until_ready(&server);
-    server.import("c", "create", &documents(100..200));
-    expect_holds(&server, &documents(0..200));
+    for batch in documents(100..10_000).chunks(500) {
+        let is_stored = |result: &Value| result["success"] == true;
+        wait_until("room", || server.import_results("c", "upsert", batch).iter().all(is_stored));
+    }
+    assert_eq!(server.found(&[]), 10_000);
+    server.expect_sound();
 }
 
 #[test]

@@ -45,7 +45,16 @@ def serving(folder, program=None, **options):
     """Makes a client with the given key. It never retries, since that would hide a failure."""
     log = folder / "log"
     command = [program or os.environ["SHRIKE"], "serve", "--data-dir", folder / "data", "--api-key", KEY]
-    command += ["--listen", "127.0.0.1:0", "--cores", "2", "--spin-us", "0", "--snapshot-root", folder / "snapshots"]
+    command += [
+        "--listen",
+        "127.0.0.1:0",
+        "--cores",
+        "2",
+        "--spin-us",
+        "0",
+        "--snapshot-root",
+        folder / "snapshots",
+    ]
     with log.open("w") as stderr, subprocess.Popen(command, stderr=stderr, env={}, **options) as server:
         try:
             nodes = [{"host": "127.0.0.1", "port": wait_for_port(server, log), "protocol": "http"}]
